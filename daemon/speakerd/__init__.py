@@ -1,0 +1,1 @@
+"""Live speaker verification."""

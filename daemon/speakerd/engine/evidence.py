@@ -1,0 +1,104 @@
+"""What has been heard of one voice, back to the horizon."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from speakerd.engine.units import FRAMES_PER_S, HANDSETS, Array, Arrays, Floats
+
+_NOTHING = np.zeros(0)
+
+
+class Tape:
+    """Rows numbered from the start of a stream, of which the oldest can be forgotten."""
+
+    __slots__ = ("_base", "_buffer", "end", "first")
+
+    def __init__(self) -> None:
+        self._buffer: Array = _NOTHING
+        self._base = self.first = self.end = 0
+
+    def __len__(self) -> int:
+        return self.end - self.first
+
+    @property
+    def rows(self) -> Array:
+        return self._buffer[self.first - self._base : self.end - self._base]
+
+    def since(self, index: int) -> Array:
+        return self._buffer[max(index, self.first) - self._base : self.end - self._base]
+
+    def append(self, rows: Array) -> None:
+        if self.end + len(rows) - self._base > len(self._buffer):
+            needed = len(self) + len(rows)
+            buffer = np.empty((needed + needed // 8 + 4, *rows.shape[1:]), rows.dtype)
+            if len(self):
+                buffer[: len(self)] = self.rows
+            self._buffer, self._base = buffer, self.first
+        if len(rows):
+            self._buffer[self.end - self._base : self.end - self._base + len(rows)] = rows
+            self.end += len(rows)
+
+    def forget_before(self, index: int) -> None:
+        self.first = max(self.first, index)
+        self.end = max(self.end, index)
+
+    def unseen(self, source: "Tape") -> Array:
+        """For a tape with one row for each of `source`: the source rows that it lacks."""
+        self.forget_before(source.first)
+        return source.since(self.end)
+
+
+class Evidence:
+    def __init__(self, horizon_blocks: int | None = None) -> None:
+        self._horizon = horizon_blocks
+        self.features = Tape()  # int8, a row for each speech frame
+        self.blocks = Tape()  # (first frame, end frame) of each block that holds speech
+        self.tokens = Tape()  # (phone, first frame, length)
+        self.handsets = Tape()  # the summed logits of each block
+        self.tapes: defaultdict[str, Tape] = defaultdict(Tape)  # what scorers derive, whoever is claimed
+        self.states: dict[str, Any] = {}  # what scorers carry from block to block
+
+    def add_block(self, features: Array, tokens: Array, handset: Floats) -> None:
+        first = self.features.end
+        self.features.append(features)
+        self.blocks.append(np.array([[first, self.features.end]], np.int64))
+        self.tokens.append(tokens)
+        self.handsets.append(handset[None])
+        if self._horizon and len(self.blocks) > self._horizon:
+            self.forget_before(self.blocks.end - self._horizon)
+
+    def forget_before(self, block: int) -> None:
+        self.blocks.forget_before(block)
+        self.handsets.forget_before(block)
+        self.features.forget_before(int(self.blocks.rows[0, 0]))
+        if len(self.tokens):
+            self.tokens.forget_before(self.tokens.first + int(self.tokens.rows[:, 1].searchsorted(self.features.first)))
+
+    @property
+    def speech_s(self) -> float:
+        return len(self.features) / FRAMES_PER_S
+
+    def handset_logits(self) -> Array:
+        if not len(self.features):
+            return np.zeros(len(HANDSETS), np.float32)
+        return np.ones(len(self.handsets), np.float32) @ self.handsets.rows / len(self.features)
+
+
+_STORED = ("features", "blocks", "tokens")
+
+
+def pack(many: Sequence[Evidence]) -> Arrays:
+    """The frames and tokens of evidence that has forgotten nothing, for a bundle."""
+    arrays = {name: np.concatenate([getattr(heard, name).rows for heard in many]) for name in _STORED}
+    return arrays | {"counts": np.array([[len(getattr(heard, name)) for name in _STORED] for heard in many])}
+
+
+def unpack(arrays: Arrays) -> list[Evidence]:
+    many = [Evidence() for _ in arrays["counts"]]
+    for name, counts in zip(_STORED, arrays["counts"].T, strict=True):
+        for heard, rows in zip(many, np.split(arrays[name], np.cumsum(counts)[:-1]), strict=True):
+            getattr(heard, name).append(rows)
+    return many

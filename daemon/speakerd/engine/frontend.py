@@ -1,0 +1,80 @@
+"""The speaker-independent first stage, run once over one block from each stream."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerd.engine.cepstra import CONTEXT_FRAMES, cepstra_and_deltas
+from speakerd.engine.feed import Feed
+from speakerd.engine.gate import gate
+from speakerd.engine.network import Network
+from speakerd.engine.normalise import acoustic_view, speech_mean
+from speakerd.engine.spectrum import BANDS, FLOOR, NARROW_BANDS, log_mel
+from speakerd.engine.units import BLOCK_FRAMES, Array, Floats
+
+LOOKAHEAD_FRAMES = 4  # the acoustic network labels each frame this much later
+_PAST_FRAMES = LOOKAHEAD_FRAMES + CONTEXT_FRAMES
+_STATE = np.dtype(
+    [
+        ("past", "f4", (_PAST_FRAMES, NARROW_BANDS)),
+        ("sound_sums", "f4", (NARROW_BANDS + 1,)),
+        ("speech_sums", "f4", (NARROW_BANDS + 1,)),
+        ("open_for", "f4"),
+    ]
+)
+
+
+class FrontState(NamedTuple):
+    own: Array  # the bytes of one _STATE record, which stack far faster than records do
+    network: Floats
+
+
+class Blocks(NamedTuple):
+    """The blocks that hold speech. Each field has a row for each of them."""
+
+    streams: Array  # whose block it is, as an index into the batch
+    speech: Array  # [frames], true for speech
+    mel: Floats  # [frames, NARROW_BANDS]
+    mean: Floats  # [1, NARROW_BANDS], of the stream's speech so far
+    features: Floats  # [frames, FEATURES]
+    states: Floats  # [frames, STATES], phone state logits
+    handset: Floats  # [HANDSETS], logits summed over the speech frames
+
+
+def spectra(feeds: Sequence[Feed]) -> Floats:
+    """Take a block from each feed."""
+    mel = np.empty((len(feeds), BLOCK_FRAMES, BANDS), np.float32)
+    for rate in {feed.rate for feed in feeds}:
+        rows = [i for i, feed in enumerate(feeds) if feed.rate == rate]
+        mel[rows] = log_mel(np.array([feeds[i].take() for i in rows]), rate)
+    return mel
+
+
+class FrontEnd:
+    def __init__(self, network: bytes) -> None:
+        self._network = Network(network)
+
+    def start(self) -> FrontState:
+        own = np.zeros(1, _STATE)
+        own["past"] = np.log(FLOOR)
+        return FrontState(own.view(np.uint8), self._network.start())
+
+    def advance(self, states: Sequence[FrontState], mel: Floats) -> Blocks:
+        stacked = np.array([state.own for state in states])
+        own = stacked.view(_STATE)[:, 0]
+        view = acoustic_view(own["sound_sums"], mel)
+        logits, phones, handset = self._network.run(view, [state.network for state in states])
+        speech = gate(logits, own["open_for"])
+        seen = np.concatenate([own["past"], mel[..., :NARROW_BANDS]], axis=1)
+        own["past"] = seen[:, -_PAST_FRAMES:]
+        current = slice(CONTEXT_FRAMES, CONTEXT_FRAMES + BLOCK_FRAMES)
+        mean = speech_mean(own["speech_sums"], seen[:, current], speech)
+        for state, new in zip(states, stacked, strict=True):
+            state.own[:] = new
+
+        rows = np.flatnonzero(speech.any(axis=1))
+        seen, mean, speech = seen[rows], mean[rows], speech[rows]
+        features = cepstra_and_deltas(seen[:, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES] - mean)
+        pairs = speech[:, None, ::2] + speech[:, None, 1::2].astype(np.float32)
+        return Blocks(rows, speech, seen[:, current], mean, features, phones[rows], (pairs @ handset[rows])[:, 0])

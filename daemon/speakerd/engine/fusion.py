@@ -1,0 +1,35 @@
+"""From normalised scores to one calibrated log-likelihood ratio."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerd.engine.units import Array
+
+SCORE_LIMIT = 20.0
+
+
+class Trials(NamedTuple):
+    """Comparisons of a stream with a speaker. Each field has a row for each."""
+
+    scores: Array  # normalised, a column for each scorer; NaN for no answer
+    speech_s: Array
+    enrolled_s: Array
+    wideband: Array  # the chance that both stream and enrolment are
+
+
+def terms(trials: Trials) -> Array:
+    """What the ratio is a weighted sum of: each score and an offset, times each measure of the evidence.
+
+    Every measure vanishes with the amount of speech, and so does the ratio.
+    """
+    soon, late = trials.speech_s / (trials.speech_s + 1), trials.speech_s / (trials.speech_s + 8)
+    enrolled = trials.enrolled_s / (trials.enrolled_s + 30)
+    measures = np.stack([soon, late, soon * enrolled, soon * trials.wideband], axis=1)
+    scores = np.ones((len(measures), trials.scores.shape[1] + 1))
+    scores[:, :-1] = np.where(np.isnan(trials.scores), 0, trials.scores).clip(-SCORE_LIMIT, SCORE_LIMIT)
+    return (measures[:, :, None] * scores[:, None, :]).reshape(len(measures), -1)
+
+
+def fuse(trials: Trials, weights: Array) -> Array:
+    return terms(trials) @ weights

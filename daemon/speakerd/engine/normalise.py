@@ -1,0 +1,41 @@
+"""Causal channel normalisation, and the normalised views that the networks take."""
+
+import numpy as np
+
+from speakerd.engine.spectrum import NARROW_BANDS
+from speakerd.engine.units import FRAMES_PER_S, Array, Floats
+
+SPEECH_MEMORY_FRAMES = 30 * FRAMES_PER_S
+SOUND_MEMORY_FRAMES = 3 * FRAMES_PER_S
+TYPICAL_LOG_POWER = -9.0
+SPREAD = 3.0
+
+
+def running_mean(sums: Floats, frames: Floats, weights: Floats, decay: Array | float) -> Floats:
+    """Fold [streams, frames, n] into `sums`, [streams, n + 1], and return the means, [streams, 1, n]."""
+    sums *= decay
+    sums[:, :-1] += (weights[:, None, :] @ frames)[:, 0]
+    sums[:, -1] += weights.sum(axis=1)
+    return (sums[:, :-1] / (sums[:, -1:] + np.float32(1e-12)))[:, None, :]
+
+
+def speech_mean(sums: Floats, frames: Floats, speech: Array) -> Floats:
+    """The mean of recent speech. Pauses and hold music neither enter it nor wear it down."""
+    weights = speech.astype(np.float32)
+    return running_mean(sums, frames, weights, np.exp(-weights.sum(axis=1, keepdims=True) / SPEECH_MEMORY_FRAMES))
+
+
+def acoustic_view(sums: Floats, mel: Floats) -> Floats:
+    """The acoustic network's input: the narrow bands less their recent mean, then all bands as they are.
+
+    Nothing is known about speech yet, so the mean weighs each frame by its amplitude.
+    """
+    narrow = mel[..., :NARROW_BANDS]
+    amplitude = np.exp(narrow.mean(axis=2) / 2)
+    mean = running_mean(sums, narrow, amplitude, np.exp(-mel.shape[1] / SOUND_MEMORY_FRAMES))
+    return np.concatenate([narrow - mean, mel - TYPICAL_LOG_POWER], axis=2) / np.float32(SPREAD)
+
+
+def voice_view(narrow: Floats, mean: Floats) -> Floats:
+    """The embedding network's input. It never sees the mean, which says more about a microphone than a voice."""
+    return np.clip(narrow - mean, -10, 10) / np.float32(SPREAD)

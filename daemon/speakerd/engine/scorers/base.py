@@ -1,0 +1,36 @@
+"""What a scorer does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from speakerd.engine.bundle import Bundle
+from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.frontend import Blocks
+from speakerd.engine.units import Arrays, Floats
+
+
+class Scorer(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.arrays = bundle.arrays[self.name]
+
+    def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:  # noqa: B027
+        """Keep what is needed of a new block from each stream, beyond the features and tokens."""
+
+    def warm_up(self, heard: Evidence) -> None:
+        """Run each kernel once. `heard` has features and tokens, but has not been through `fold`."""
+        self.score(heard, self.summarise([heard])[0], self.enrol([heard]), Tape())
+
+    @abstractmethod
+    def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
+        """Make a speaker's model."""
+
+    @abstractmethod
+    def summarise(self, many: Sequence[Evidence]) -> Floats:
+        """Do the work that is the same for every speaker, such as scoring a cohort. One row a stream."""
+
+    @abstractmethod
+    def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
+        """Higher for the same voice; NaN for no answer. `memo` is kept between calls for one stream and model."""

@@ -1,0 +1,181 @@
+"""The sequential non-parametric scorer: each phone token against the speaker's own, by dynamic time warping.
+
+Corrada-Emmanuel et al., "Progress in speaker recognition at Dragon Systems" (1998), sections 3.3 and 3.4.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numba import njit
+
+from speakerd.engine.cepstra import restore
+from speakerd.engine.evidence import Evidence, Tape, unpack
+from speakerd.engine.scorers.base import Scorer
+from speakerd.engine.tokenizer import PHONES
+from speakerd.engine.units import Array, Arrays, Floats
+
+DIMENSIONS = 24  # of the space in which frames are compared
+KEPT_SHARE = 0.75
+GAP = 2  # columns before each template, which no warping path can step over
+FAR = np.float32(1e9)  # the distance to a gap, and of a token that matches nothing
+_LANES = 16
+
+
+def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Arrays:
+    """Set all templates of each phone side by side, so that one pass of SIMD loops warps against them all.
+
+    `columns` holds, phone after phone, a [DIMENSIONS + 1, width] matrix of -2y and |y|^2 for the frames y.
+    `templates` holds (first column, last column, speaker); `phones` the bounds of each phone in both.
+    """
+    by_phone: list[list[tuple[int, Floats]]] = [[] for _ in PHONES]
+    for speaker, recordings in enumerate(speakers):
+        for heard in recordings:
+            frames = restore(heard.features.rows) @ projection if len(heard.tokens) else projection
+            for phone, start, length in heard.tokens.rows.tolist():
+                by_phone[phone].append((speaker, frames[start - heard.features.first :][:length]))
+    columns, templates, phones = [], [], [(0, 0)]
+    for tokens in by_phone:
+        width = -(-sum(len(frames) + GAP for _, frames in tokens) // _LANES) * _LANES
+        matrix, end = np.zeros((DIMENSIONS + 1, width), np.float32), 0
+        matrix[-1] = FAR**2
+        for speaker, frames in tokens:
+            start, end = end + GAP, end + GAP + len(frames)
+            matrix[:-1, start:end], matrix[-1, start:end] = -2 * frames.T, (frames * frames).sum(axis=1)
+            templates.append((start, end - 1, speaker))
+        columns.append(matrix.ravel())
+        phones.append((phones[-1][0] + matrix.size, len(templates)))
+    return {
+        "columns": np.concatenate(columns),
+        "templates": np.array(templates, np.int32).reshape(-1, 3),
+        "phones": np.array(phones, np.int64),
+    }
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _distances(x: Floats, y: Floats, matrix: Floats, from_x: Floats, from_y: Floats) -> None:
+    """The Euclidean distances of two frames to every column. Two at a time halves the loads."""
+    x_norm, y_norm = np.float32(0), np.float32(0)
+    for d in range(DIMENSIONS):
+        x_norm += x[d] * x[d]
+        y_norm += y[d] * y[d]
+    width = matrix.shape[1]
+    for j in range(width):
+        from_x[j], from_y[j] = matrix[DIMENSIONS, j] + x_norm, matrix[DIMENSIONS, j] + y_norm
+    for d in range(0, DIMENSIONS, 6):
+        x0, x1, x2, x3, x4, x5 = x[d], x[d + 1], x[d + 2], x[d + 3], x[d + 4], x[d + 5]
+        y0, y1, y2, y3, y4, y5 = y[d], y[d + 1], y[d + 2], y[d + 3], y[d + 4], y[d + 5]
+        rows = matrix[d : d + 6]
+        for j in range(width):
+            m0, m1, m2, m3, m4, m5 = rows[0, j], rows[1, j], rows[2, j], rows[3, j], rows[4, j], rows[5, j]
+            from_x[j] += x0 * m0 + x1 * m1 + x2 * m2 + x3 * m3 + x4 * m4 + x5 * m5
+            from_y[j] += y0 * m0 + y1 * m1 + y2 * m2 + y3 * m3 + y4 * m4 + y5 * m5
+    for j in range(width):
+        from_x[j], from_y[j] = np.sqrt(max(from_x[j], np.float32(0))), np.sqrt(max(from_y[j], np.float32(0)))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _extend(before: Floats, distances: Floats, after: Floats) -> None:
+    """One test frame further: a path stays on its template frame, moves on by one, or skips one."""
+    for j in range(len(distances) - GAP):
+        after[j + GAP] = distances[j + GAP] + min(before[j], before[j + 1], before[j + 2])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Array, phones: Array, count: int) -> Floats:
+    """For each token and each of `count` speakers, the mean distance along its best warping path.
+
+    `frames` begin with the first token.
+    """
+    best = np.full((len(tokens), count), FAR)
+    widest = np.diff(phones[:, 0].copy()).max() // (DIMENSIONS + 1)
+    scratch = np.empty((4, widest), np.float32)
+    for i in range(len(tokens)):
+        phone, start, length = tokens[i, 0], tokens[i, 1] - tokens[0, 1], tokens[i, 2]
+        own = templates[phones[phone, 1] : phones[phone + 1, 1]]
+        if not len(own):
+            continue
+        width = (phones[phone + 1, 0] - phones[phone, 0]) // (DIMENSIONS + 1)
+        matrix = columns[phones[phone, 0] : phones[phone + 1, 0]].reshape(DIMENSIONS + 1, width)
+        before, after = scratch[0, :width], scratch[1, :width]
+        even, odd = scratch[2, :width], scratch[3, :width]
+        before[:], after[:GAP] = FAR, FAR
+        for t in range(0, length, 2):
+            _distances(frames[start + t], frames[start + min(t + 1, length - 1)], matrix, even, odd)
+            if t == 0:
+                for k in range(len(own)):
+                    before[own[k, 0]] = even[own[k, 0]]
+            else:
+                _extend(after, even, before)
+            if t + 1 < length:
+                _extend(before, odd, after)
+        ends = before if length % 2 else after
+        for k in range(len(own)):
+            if ends[own[k, 1]] < FAR / 2:
+                best[i, own[k, 2]] = min(best[i, own[k, 2]], ends[own[k, 1]] / length)
+    return best
+
+
+@njit(cache=True, nogil=True)
+def trimmed_means(distances: Floats, tokens: Array) -> Floats:
+    """For each speaker, the mean distance over the frames of the best KEPT_SHARE of the tokens.
+
+    Tokens that matched nothing are never kept. NaN if all are such.
+    """
+    means = np.full(distances.shape[1], np.nan, np.float32)
+    kept = int(np.ceil(KEPT_SHARE * len(tokens)))
+    for speaker in range(len(means)):
+        own = distances[:, speaker].copy()
+        bits = own.view(np.int32)
+        limit = _smallest(bits, kept)
+        total, frames = 0.0, 0
+        for i in range(len(own)):
+            length = tokens[i, 2] * ((bits[i] <= limit) & (own[i] < FAR))
+            total += own[i] * length
+            frames += length
+        if frames:
+            means[speaker] = total / frames
+    return means
+
+
+@njit(cache=True, nogil=True)
+def _smallest(bits: Array, rank: int) -> np.int32:
+    """A bound on the `rank` smallest of some non-negative floats, by bisection on their bits, which vectorises."""
+    low, high = np.int32(bits.min()), np.int32(bits.max())
+    while low < high:
+        middle, below = np.int32(low + (high - low) // 2), np.int32(0)
+        for i in range(len(bits)):
+            below = np.int32(below + np.int32(bits[i] <= middle))
+        if below == rank:
+            return middle
+        low, high = (low, middle) if below > rank else (np.int32(middle + 1), high)
+    return low
+
+
+class Snp(Scorer):
+    name = "snp"
+
+    def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
+        return lay_out([recordings], self.arrays["projection"])
+
+    @cached_property
+    def _cohort(self) -> Arrays:
+        recordings, ends = unpack(self.arrays), np.cumsum(self.arrays["cohort_sizes"])
+        speakers = [recordings[first:end] for first, end in pairwise([0, *ends])]
+        return lay_out(speakers, self.arrays["projection"])
+
+    def _distances(self, heard: Evidence, model: Arrays, count: int, memo: Tape) -> Floats:
+        if len(tokens := memo.unseen(heard.tokens)):
+            frames = restore(heard.features.since(int(tokens[0, 1]))) @ self.arrays["projection"]
+            memo.append(best_matches(frames, tokens, model["columns"], model["templates"], model["phones"], count))
+        return trimmed_means(memo.rows, heard.tokens.rows) if len(memo) else np.full(count, np.nan, np.float32)
+
+    def summarise(self, many: Sequence[Evidence]) -> Floats:
+        count = len(self.arrays["cohort_sizes"])
+        cohort = np.array([self._distances(heard, self._cohort, count, heard.tapes["snp cohort"]) for heard in many])
+        answered = np.isfinite(cohort).sum(axis=1, keepdims=True, dtype=np.float32)
+        return np.nansum(cohort, axis=1, keepdims=True) / np.where(answered, answered, np.nan)
+
+    def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
+        return float(summary[0] - self._distances(heard, model, 1, memo)[0])

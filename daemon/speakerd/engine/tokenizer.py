@@ -1,0 +1,74 @@
+"""Cuts speech into phone tokens: a Viterbi search over a free loop of three-state phones."""
+
+import numpy as np
+from numba import njit
+
+from speakerd.engine.units import BLOCK_FRAMES, Array, Floats
+
+PHONES = (  # noqa: SIM905
+    "SIL AA AE AH AO AW AY B CH D DH EH ER EY F G HH IH IY JH K L M N NG OW OY P R S SH T TH UH UW V W Y Z ZH"
+).split()
+SILENCE = 0
+STATES_PER_PHONE = 3
+STATES = STATES_PER_PHONE * len(PHONES)
+LAG_FRAMES = 6
+LONGEST_TOKEN_FRAMES = 24
+INSERTION_PENALTY = 2.0
+
+
+@njit(cache=True, nogil=True)
+def _search(likelihoods: Floats, best: Floats, back: Array, seen: int) -> Array:
+    """Extend the search and return the states of the frames that are now LAG_FRAMES old."""
+    for t in range(len(likelihoods)):
+        came_from = back[(seen + t) % len(back)]
+        leaver = STATES_PER_PHONE - 1
+        for state in range(leaver, STATES, STATES_PER_PHONE):
+            if best[state] > best[leaver]:
+                leaver = state
+        top = best[leaver]
+        for state in range(STATES - 1, -1, -1):
+            entering = state % STATES_PER_PHONE == 0
+            moved = top - np.float32(INSERTION_PENALTY) if entering else best[state - 1]
+            came_from[state] = state if best[state] >= moved else leaver if entering else state - 1
+            best[state] = max(best[state], moved) + likelihoods[t, state] - top
+    first, end = max(seen - LAG_FRAMES, 0), seen + len(likelihoods)
+    path = np.empty(end - first, np.int64)
+    current = np.argmax(best)
+    for t in range(end - 1, first - 1, -1):
+        path[t - first] = current
+        current = back[t % len(back), current]
+    return path[: max(len(path) - LAG_FRAMES, 0)]
+
+
+@njit(cache=True, nogil=True)
+def _cut(path: Array, first: int, token: Array) -> Array:
+    """Return the tokens that end in `path`. `token` holds the open one's start and latest state."""
+    tokens, count = np.empty((len(path), 3), np.int32), 0
+    for t in range(len(path)):
+        start, state = token[0], token[1]
+        phone, length = state // STATES_PER_PHONE, first + t - start
+        again = path[t] == state - (STATES_PER_PHONE - 1)
+        if path[t] // STATES_PER_PHONE != phone or again or length == LONGEST_TOKEN_FRAMES:
+            if phone != SILENCE and length >= STATES_PER_PHONE:
+                tokens[count, 0], tokens[count, 1], tokens[count, 2] = phone, start, length
+                count += 1
+            token[0] = first + t
+        token[1] = path[t]
+    return tokens[:count]
+
+
+class Tokenizer:
+    """One stream's search. It is given speech frames only, and counts time in them."""
+
+    def __init__(self) -> None:
+        self._best = np.zeros(STATES, np.float32)
+        self._back = np.zeros((LAG_FRAMES + BLOCK_FRAMES, STATES), np.int8)
+        self._open = np.zeros(2, np.int64)
+        self._seen = 0
+
+    def push(self, likelihoods: Floats) -> Array:
+        """Take up to a block of [frames, STATES] log-likelihoods; return rows of (phone, start, length)."""
+        path = _search(likelihoods, self._best, self._back, self._seen)
+        tokens = _cut(path, max(self._seen - LAG_FRAMES, 0), self._open)
+        self._seen += len(likelihoods)
+        return tokens

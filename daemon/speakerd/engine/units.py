@@ -1,0 +1,34 @@
+"""The engine's clock and array types.
+
+Audio advances in blocks of a quarter second, counted from a stream's first sample. That is why
+scores do not depend on how the audio was chunked.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Arrays = dict[str, Array]
+
+NARROW_RATE = 8_000
+WIDE_RATE = 16_000
+LOWEST_RATE, HIGHEST_RATE = 4_000, 384_000
+FRAMES_PER_S = 80
+BLOCKS_PER_S = 4
+BLOCK_FRAMES = FRAMES_PER_S // BLOCKS_PER_S
+HORIZON_BLOCKS = 256  # of those that hold speech: about a minute of it
+
+HANDSETS = ("carbon", "electret", "mobile", "wideband")
+WIDEBAND = HANDSETS.index("wideband")
+
+
+class Audio(NamedTuple):
+    samples: Floats  # mono; full scale is 1
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate

@@ -1,0 +1,149 @@
+"""Each tuned kernel against plain numpy written from the papers."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+from scipy.stats import norm
+
+from speakerd.engine import tokenizer
+from speakerd.engine.bundle import Bundle
+from speakerd.engine.cepstra import FEATURES, restore
+from speakerd.engine.evidence import Evidence, Tape, pack
+from speakerd.engine.norms import fit_norms, normalise
+from speakerd.engine.scorers import gmm, snp
+from speakerd.engine.units import BLOCK_FRAMES, HANDSETS
+
+seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def random_evidence(rng, tokens):
+    """One block for each token, of one of three phones."""
+    heard = Evidence()
+    for _ in range(tokens):
+        length = rng.integers(3, 14)
+        features = rng.normal(0, 24, (length, FEATURES)).clip(-127, 127).astype(np.int8)
+        token = np.array([[rng.integers(1, 4), heard.features.end, length]], np.int32)
+        heard.add_block(features, token, np.zeros(len(HANDSETS), np.float32))
+    return heard
+
+
+def warp(test, template):
+    """The least summed Euclidean distance when each test frame advances the template by 0, 1 or 2 frames."""
+    distance = np.linalg.norm(test[:, None] - template[None], axis=2)
+    total = np.full(distance.shape, np.inf)
+    total[0, 0] = distance[0, 0]
+    for i in range(1, len(test)):
+        for j in range(len(template)):
+            total[i, j] = distance[i, j] + total[i - 1, max(j - 2, 0) : j + 1].min()
+    return total[-1, -1]
+
+
+def plain_snp(test, target, projection):
+    """Section 3.3."""
+
+    def tokens(heard):
+        frames = restore(heard.features.rows).astype(float) @ projection
+        return [(phone, frames[start : start + length]) for phone, start, length in heard.tokens.rows]
+
+    matches = [
+        (min([warp(frames, other) for kind, other in tokens(target) if kind == phone], default=np.inf), len(frames))
+        for phone, frames in tokens(test)
+    ]
+    matches.sort(key=lambda match: match[0] / match[1])
+    kept = [match for match in matches[: int(np.ceil(0.75 * len(matches)))] if np.isfinite(match[0])]
+    return sum(score for score, _ in kept) / sum(length for _, length in kept) if kept else np.nan
+
+
+@given(seeds, st.integers(1, 25), st.integers(1, 20))
+def test_snp_is_the_cohorts_mean_distance_less_the_speakers(rng, tested, enrolled):
+    projection = rng.normal(0, 0.2, (FEATURES, snp.DIMENSIONS)).astype(np.float32)
+    test, target = random_evidence(rng, tested), random_evidence(rng, enrolled)
+    cohort = [random_evidence(rng, 30) for _ in range(2)]
+    arrays = pack(cohort) | {"projection": projection, "cohort_sizes": np.array([1, 1])}
+    scorer = snp.Snp(Bundle(arrays={"snp": arrays}))
+
+    score = scorer.score(test, scorer.summarise([test])[0], scorer.enrol([target]), Tape())
+
+    expected = np.nanmean([plain_snp(test, each, projection) for each in cohort]) - plain_snp(test, target, projection)
+    assert score == pytest.approx(expected, abs=1e-3, nan_ok=True)
+
+
+@given(seeds)
+def test_gmm_is_the_top_n_likelihood_ratio_of_a_map_adapted_model(rng):
+    components = 16
+    weights = rng.dirichlet(np.full(components, 5.0))
+    means, variances = rng.normal(0, 0.2, (components, FEATURES)), rng.uniform(0.8, 1.2, (components, FEATURES))
+    arrays = {"weights": weights, "means": means, "variances": variances, "channels": np.zeros((1, means.size))}
+    scorer = gmm.Gmm(Bundle(arrays={"gmm": {name: array.astype(np.float32) for name, array in arrays.items()}}))
+    enrolment, test = random_evidence(rng, 20), random_evidence(rng, 8)
+
+    def densities(heard, centres):
+        x = restore(heard.features.rows)
+        return np.log(weights) + norm.logpdf(x[:, None], centres, np.sqrt(variances)).sum(axis=2)
+
+    def among_top(heard, centres):
+        background = densities(heard, means)
+        top = background >= np.sort(background, axis=1)[:, [-gmm.TOP]]
+        return np.where(top, densities(heard, centres), -np.inf)
+
+    joint = among_top(enrolment, means)
+    posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+    counts = posteriors.sum(axis=0)[:, None]
+    adapted = (posteriors.T @ restore(enrolment.features.rows) + gmm.RELEVANCE * means) / (counts + gmm.RELEVANCE)
+    expected = np.mean(logsumexp(among_top(test, adapted), axis=1) - logsumexp(among_top(test, means), axis=1))
+
+    score = scorer.score(test, scorer.summarise([test])[0], scorer.enrol([enrolment]), Tape())
+    assert score == pytest.approx(expected, abs=2e-3)
+
+
+def plain_viterbi(likelihoods):
+    states = np.arange(tokenizer.STATES)
+    moves = np.full((len(states), len(states)), -np.inf)
+    moves[2::3, ::3] = -tokenizer.INSERTION_PENALTY
+    moves[states, states] = 0
+    moves[states[states % 3 < 2], states[states % 3 > 0]] = 0
+    best, back = np.zeros(len(states)), []
+    for frame in likelihoods:
+        back.append((best[:, None] + moves).argmax(axis=0))
+        best = (best[:, None] + moves).max(axis=0) + frame
+    path = [best.argmax()]
+    for pointers in back[:0:-1]:
+        path.append(pointers[path[-1]])
+    return np.array(path[::-1])
+
+
+@given(seeds)
+def test_the_tokenizer_finds_the_tokens_of_a_full_viterbi_search(rng):
+    spoken = np.concatenate([np.repeat(3 * rng.integers(5) + np.arange(3), rng.integers(1, 6, 3)) for _ in range(20)])
+    likelihoods = rng.normal(0, 1, (len(spoken), tokenizer.STATES)).astype(np.float32)
+    likelihoods[np.arange(len(spoken)), spoken] += 9
+    path = plain_viterbi(likelihoods)
+    starts = [0, *(t for t in range(1, len(path)) if path[t] % 3 == 0 and path[t - 1] % 3 == 2)]
+    expected = [
+        [path[start] // 3, start, end - start]
+        for start, end in pairwise(starts)
+        if path[start] // 3 != tokenizer.SILENCE and end < len(path) - tokenizer.LAG_FRAMES and end - start >= 3
+    ]
+
+    search, cuts = tokenizer.Tokenizer(), np.cumsum(rng.integers(1, BLOCK_FRAMES + 1, len(path)))
+    found = [token for part in np.split(likelihoods, cuts[cuts < len(path)]) for token in search.push(part).tolist()]
+
+    assert found == expected
+
+
+def test_hnorm_centres_each_handsets_impostors_where_znorm_centres_only_all():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(len(HANDSETS), size=20_000)
+    scores, handsets = rng.normal(kinds, 1 + kinds)[:, None], np.eye(len(HANDSETS))[kinds]
+    norms = np.broadcast_to(fit_norms(scores, handsets), (len(scores), len(HANDSETS) + 1, 2, 1))
+
+    by_handset, overall = (normalise(scores, norms, handsets, name)[:, 0] for name in ("hnorm", "znorm"))
+
+    np.testing.assert_allclose(overall, (scores[:, 0] - scores.mean()) / scores.std(), atol=1e-3)
+    for kind in range(len(HANDSETS)):
+        own = scores[kinds == kind, 0]
+        np.testing.assert_allclose(by_handset[kinds == kind], (own - own.mean()) / own.std(), atol=0.06)
