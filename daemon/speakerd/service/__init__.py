@@ -1,0 +1,1 @@
+"""The daemon: streams, batching, control and events, on asyncio."""

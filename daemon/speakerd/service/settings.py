@@ -1,0 +1,29 @@
+"""How a daemon is set up, and the limits on what it takes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+LONGEST_NAME = 128
+LARGEST_MESSAGE = 32 << 20
+LONGEST_ENROLMENT_S = 600
+MOST_RECORDINGS = 200
+STREAM_BACKLOG_BYTES = 128 << 20
+TOTAL_BACKLOG_BYTES = 1 << 30
+QUEUED_EVENTS = 20_000  # for each subscriber
+
+
+@dataclass(frozen=True)
+class Settings:
+    data_dir: Path
+    control: str | None = None  # each address is an owner-only ipc:// socket unless given
+    events: str | None = None
+    audio: str | None = None
+    claim: str | None = None
+    false_accept: float | None = None
+    max_streams: int = 1000
+    idle_s: float = 60.0
+    mic: bool = False
+    device: str | None = None
+    files: tuple[Path, ...] = ()
+    channel: int | None = None
+    private: bool = False  # serves one command: other programs do not find it, and it rebuilds only on demand
