@@ -1,0 +1,1 @@
+"""The shipped bundle, and the code that makes and judges one."""

@@ -1,0 +1,1 @@
+"""Scores trial sets and measures errors."""

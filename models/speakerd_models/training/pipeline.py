@@ -1,0 +1,118 @@
+"""`speakerd train`: the stages in order. Each keeps its result in the work folder, and is skipped if that is there."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from speakerd.engine.bundle import Bundle
+from speakerd.errors import InputError
+from speakerd_models.bundle import MANIFEST, load_bundle, save_bundle
+from speakerd_models.evaluation.calibration import fit_fusion, measure, pooled
+from speakerd_models.evaluation.trials import TrialSet, read_trials
+from speakerd_models.training import held_out
+from speakerd_models.training.acoustic_net import train_acoustic_net
+from speakerd_models.training.align import align_corpus, choose_for_alignment
+from speakerd_models.training.back_ends import fit_back_ends
+from speakerd_models.training.corpus import Recording, audio_files, read_corpus
+from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
+from speakerd_models.training.prepare import prepare
+from speakerd_models.training.selection import Selection, speaker_numbers
+from speakerd_models.training.voice_net import train_voice_net
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Path
+    transcripts: Path | None
+    noise: Sequence[Path]
+    music: Sequence[Path]
+    trials: Sequence[Path]
+    cohort_corpus: str | None
+    credit: Path | None
+    copies: int
+    components: int
+    acoustic_steps: int
+    embedding_steps: int
+
+    def numbers(self) -> dict[str, object]:
+        names = ("copies", "components", "acoustic_steps", "embedding_steps", "cohort_corpus")
+        return {name: getattr(self, name) for name in names}
+
+
+def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording], sounds: Sequence[Path]) -> None:
+    """Stages left by other data or options must never be taken for this run's."""
+    files = [(path.name, path.stat().st_size) for path in (*(each.path for each in recordings), *sounds)]
+    facts = repr([recipe.numbers(), files, [each[1:] for each in recordings]])
+    mark, fingerprint = work / "fingerprint", hashlib.sha256(facts.encode()).hexdigest()
+    work.mkdir(0o700, parents=True, exist_ok=True)
+    if not any(work.iterdir()):
+        mark.write_text(fingerprint)
+    if not mark.exists() or mark.read_text() != fingerprint:
+        raise InputError(f"{work} holds the work of other data or options; delete it, or choose another --work-dir")
+
+
+def _check(recipe: Recipe, recordings: Sequence[Recording], trial_sets: Sequence[TrialSet], out: Path) -> None:
+    if out.exists() and any(out.iterdir()) and not (out / MANIFEST).exists():
+        raise InputError(f"{out} holds other files than a bundle; choose a new folder")
+    if recipe.cohort_corpus and not any(each.corpus == recipe.cohort_corpus for each in recordings):
+        raise InputError(f"no recording in {recipe.source} has the corpus {recipe.cohort_corpus!r}")
+    for trials in trial_sets:
+        trials.targets()
+        if both := {each.speaker for each in recordings} & set(np.concatenate(trials.about("speaker")).tolist()):
+            raise InputError(
+                f"{min(both)!r} speaks in both {recipe.source} and {trials.folder}; trials need other speakers"
+            )
+
+
+def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, processes: int) -> Bundle:
+    render_pieces(work, len(recordings), recipe.copies, processes)
+    pieces = Pieces(work)
+    selection = Selection(pieces, recordings, recipe.cohort_corpus)
+    alignments = align_corpus(recordings, choose_for_alignment(recordings, work), work, processes)
+    torch.set_num_threads(processes)
+    torch.set_flush_denormal(True)
+    acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
+    embedding = train_voice_net(pieces, speaker_numbers(recordings), recipe.embedding_steps, work / "embedding.pt")
+    bundle = Bundle({"acoustic": acoustic, "embedding": embedding})
+    with threadpool_limits(processes):
+        fit_back_ends(bundle, pieces, selection, recipe.components)
+    return bundle
+
+
+def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
+    recordings = read_corpus(recipe.source, recipe.transcripts)
+    held: list[list[Path]] = []
+    trial_sets = [read_trials(folder) for folder in recipe.trials]
+    if not trial_sets:
+        recordings, held = held_out.split(recordings)
+    _check(recipe, recordings, trial_sets, out)
+    credit = [line for line in recipe.credit.read_text("utf-8-sig").splitlines() if line] if recipe.credit else []
+    sounds = {kind: [p for folder in getattr(recipe, kind) for p in audio_files(folder)] for kind in ("noise", "music")}
+    _claim_work_dir(work, recipe, recordings, [path for paths in sounds.values() for path in paths])
+
+    for kind, paths in (sounds | {"speech": [each.path for each in recordings]}).items():
+        prepare(paths, work / kind, f"reading {kind}", processes)
+    if held:
+        held_out.write_trials(held, load_sounds(work), work / "trials")
+        trial_sets = [read_trials(work / "trials")]
+    scorers = work / "scorers"
+    if not (scorers / MANIFEST).exists():
+        save_bundle(_train_scorers(recipe, recordings, work, processes), scorers, {}, [])
+
+    bundle = load_bundle(scorers)
+    bundle.arrays["fusion"] = fit_fusion(
+        pooled([measure(each, scorers, work / "scores", processes) for each in trial_sets])
+    )
+    data = {
+        "source": recipe.source.name,
+        "speakers": len({each.speaker for each in recordings}),
+        "recordings": len(recordings),
+        **{f"{kind}_files": len(paths) for kind, paths in sounds.items()},
+        "fusion_trials": {each.folder.name: len(each.rows) for each in trial_sets},
+    }
+    save_bundle(bundle, out, data | recipe.numbers(), credit)

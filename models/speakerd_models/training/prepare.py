@@ -1,0 +1,70 @@
+"""Decode each recording once, and label its speech with Silero VAD."""
+
+from functools import cache, partial
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from speakerd.engine.network import open_session
+from speakerd.engine.units import WIDE_RATE, Array, Floats
+from speakerd.ingest.files import read_audio
+from speakerd_models.jobs import run_jobs, whole
+
+LABEL_HOP = 160  # labels are kept at 10 ms
+SILERO_HOP, SILERO_CONTEXT = 512, 64
+DYNAMIC_RANGE_DB = 38
+
+
+class Prepared(NamedTuple):
+    pcm: Array  # int16 at WIDE_RATE
+    speech: Array  # one bool for each LABEL_HOP samples
+
+
+def prepared_path(folder: Path, index: int) -> Path:
+    return folder / f"{index}.npz"
+
+
+def load_prepared(folder: Path, index: int) -> Prepared:
+    with np.load(prepared_path(folder, index)) as arrays:
+        return Prepared(arrays["pcm"], arrays["speech"])
+
+
+@cache
+def _silero() -> bytes:
+    return Path(
+        str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))
+    ).read_bytes()
+
+
+def label_speech(audio: Floats) -> Array:
+    """Speech is what Silero takes for speech, less the pauses that it bridges."""
+    padded = np.pad(audio, (SILERO_CONTEXT, SILERO_HOP))
+    windows = sliding_window_view(padded, SILERO_CONTEXT + SILERO_HOP)[::SILERO_HOP]
+    state = np.zeros((1, 1, 128), np.float32)
+    chance = open_session(_silero()).run(None, {"input": windows.copy(), "h": state, "c": state})[0]
+    count = len(audio) // LABEL_HOP
+    voiced = chance[np.arange(count) * LABEL_HOP // SILERO_HOP] > 0.5
+    voiced[:-3] |= voiced[3:]  # Silero is late on onsets
+    if not voiced.any():
+        return np.zeros(count, bool)
+    level = 10 * np.log10(np.mean(audio[: count * LABEL_HOP].reshape(count, LABEL_HOP) ** 2, axis=1) + 1e-12)
+    loud = ndimage.binary_closing(level > np.percentile(level[voiced], 95) - DYNAMIC_RANGE_DB, np.ones(9))
+    return voiced & loud
+
+
+def _prepare(folder: Path, job: tuple[int, Path]) -> None:
+    index, path = job
+    audio = soxr.resample(*read_audio(path), WIDE_RATE)
+    audio = audio * (0.7 / (np.abs(audio).max() + 1e-9))
+    with whole(prepared_path(folder, index)) as out:
+        np.savez(out, pcm=(audio * 32767).astype(np.int16), speech=label_speech(audio))
+
+
+def prepare(paths: list[Path], folder: Path, label: str, processes: int) -> None:
+    jobs = [job for job in enumerate(paths) if not prepared_path(folder, job[0]).exists()]
+    list(run_jobs(partial(_prepare, folder), jobs, label, processes))
