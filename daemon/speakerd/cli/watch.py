@@ -1,0 +1,80 @@
+"""`speakerd watch`."""
+
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from speakerd.cli import options
+from speakerd.cli.config import config_option
+from speakerd.cli.display import COLOURS, meter, outcome, print_json, score_line
+from speakerd.errors import InputError
+from speakerd_client import Client, Event
+from speakerd_client.discovery import running_daemon
+
+REDRAW_S = 0.25
+ENDED_SHOWN_S = 5.0
+QUIET_S = 2.0  # without events, after which the daemon is asked whether it is still there
+
+
+@click.command()
+@options.as_json
+@options.control
+@options.data_dir
+@config_option
+def watch(as_json: bool, control: str | None, data_dir: Path) -> None:
+    """Show every stream of the running daemon, until Ctrl-C."""
+    control = control or running_daemon(data_dir)
+    if control is None:
+        raise InputError(f"no daemon is running for {data_dir}; start one with `speakerd serve`")
+    with Client(control) as client:
+        if sys.stdout.isatty() and not as_json:
+            _table(client)
+        events = client.subscribe()
+        for event in client.snapshot():
+            _print(event, as_json)
+        while True:
+            if received := events.receive(QUIET_S):
+                _print(received, as_json)
+            else:
+                client.status()
+
+
+def _print(event: Event, as_json: bool) -> None:
+    if as_json:
+        print_json(event)
+    elif event.type in ("start", "score", "end"):
+        text = {"start": "started", "score": score_line(event), "end": f"ended, {outcome(event)}"}[event.type]
+        click.echo(f"{event.stream}  {text}")
+
+
+def _table(client: Client) -> None:
+    from rich.live import Live
+    from rich.table import Table
+    from rich.text import Text
+
+    events, thresholds = client.subscribe(), client.status()["thresholds"]
+    ended: dict[str, Event] = {}
+    with Live(auto_refresh=False) as live:
+        while True:
+            ended |= {event.stream: event for event in events.waiting() if event.type == "end"}
+            ended = {name: event for name, event in ended.items() if time.time() - event.time < ENDED_SHOWN_S}
+            streams = client.snapshot()
+            table = Table("stream", "speaker", "", "llr", "decision", "speech", "handset", box=None)
+            table.caption, table.caption_justify = f"{len(streams)} live", "left"
+            for column in table.columns:
+                column.no_wrap = True
+            for event in [*streams, *ended.values()][: max(1, live.console.height - 3)]:
+                table.add_row(
+                    Text(event.stream),
+                    Text(event.speaker or ""),
+                    meter(event.llr, thresholds),
+                    "" if event.llr is None else f"{event.llr:+.1f}",
+                    Text(event.decision, COLOURS[event.decision]),
+                    f"{event.speech_s:.0f} s",
+                    event.handset,
+                    style="dim" if event.type == "end" else None,
+                )
+            live.update(table, refresh=True)
+            time.sleep(REDRAW_S)

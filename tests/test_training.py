@@ -1,0 +1,102 @@
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from speakerd.engine.network import Network
+from speakerd.engine.units import BLOCK_FRAMES
+from speakerd.errors import InputError
+from speakerd_models.demo import CLIPS
+from speakerd_models.tables import read_table
+from speakerd_models.training.corpus import read_corpus
+from speakerd_models.training.mixture import fit_mixture
+from support import COMMAND, json_lines, run, wait_for
+
+
+@pytest.mark.parametrize("name", ["acoustic", "embedding"])
+def test_a_network_streams_as_it_was_trained(name):
+    torch = pytest.importorskip("torch", reason="the train extra is not installed")
+    from speakerd_models.training.acoustic_net import AcousticNet
+    from speakerd_models.training.layers import Memory, export
+    from speakerd_models.training.voice_net import VoiceNet
+
+    torch.manual_seed(0)
+    model, shape = (AcousticNet(), (3, 120, 88)) if name == "acoustic" else (VoiceNet(), (3, 120, 40))
+    blocks = (frames := torch.randn(shape)).split(BLOCK_FRAMES, dim=-2)
+    expected = model.eval()(frames, Memory(None))
+    network = Network(export(model, blocks[0][:2], [f"output {i}" for i in range(len(expected))]))
+
+    states = [network.start() for _ in frames]
+    streamed = [network.run(block.contiguous().numpy(), states) for block in blocks]
+
+    for parts, whole in zip(zip(*streamed, strict=True), expected, strict=True):
+        np.testing.assert_allclose(np.concatenate(parts, axis=1), whole.detach(), atol=1e-4)
+
+
+def test_em_finds_the_components_of_a_known_mixture():
+    rng = np.random.default_rng(0)
+    means = np.array([[-2.0, 1.0], [2.0, -1.0]])
+    frames = means[(rng.random(4_000) < 0.25).astype(int)] + rng.normal(0, 0.5, (4_000, 2))
+    found = fit_mixture(np.rint(24 * frames).astype(np.int8), 2)
+    order = np.argsort(found["means"][:, 0])
+    np.testing.assert_allclose(found["means"][order], means, atol=0.05)
+    np.testing.assert_allclose(found["weights"][order], [0.75, 0.25], atol=0.03)
+    np.testing.assert_allclose(found["variances"], 0.25, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path\tspeaker\na.wav\tZoë\n".encode(),
+        'Speaker,Path,notes\r\n\r\n"Zoë", a.wav ,\r\n,,\r\n'.encode("utf-8-sig"),
+        "My recordings\npath;speaker\na.wav;Zoë".encode("cp1252"),
+        "path\tspeaker\r\na.wav\tZoë\r\n".encode("utf-16"),
+    ],
+)
+def test_a_manifest_is_read_however_it_was_saved(tmp_path, content):
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "list.tsv").write_bytes(content)
+    assert [each[:2] for each in read_corpus(tmp_path / "list.tsv")] == [(tmp_path / "a.wav", "Zoë")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("file\tspeaker\na\tb", "needs a header row with the columns path, speaker"),
+        ("path\tspeaker\n", "no rows"),
+        ("path\tspeaker\n\na.wav\n", "line 3: the speaker cell is empty"),
+        ("path\tspeaker\nabsent.wav\tann", "line 2: there is no file"),
+    ],
+)
+def test_a_bad_manifest_is_refused_with_its_line(tmp_path, text, cause):
+    (tmp_path / "list.tsv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_corpus(tmp_path / "list.tsv")
+
+
+def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, tmp_path):
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    rows = read_table(speech / "train.tsv", ["path", "speaker", "corpus", "seconds"])
+    for row in [row for row in rows if row["corpus"] == "librispeech" and 12 < float(row["seconds"]) < 16][:12]:
+        (folder := tmp_path / "voices" / row["speaker"]).mkdir(parents=True)
+        (folder / "reading.opus").symlink_to(speech / row["path"])
+    out, work = tmp_path / "bundle", tmp_path / "bundle.work"
+    sizes = ["--copies", "6", "--components", "16", "--acoustic-steps", "120", "--embedding-steps", "10"]
+    arguments = ["train", tmp_path / "voices", out, *sizes]
+
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
+        wait_for(lambda: (work / "acoustic.pt").exists() or first.poll() is not None, 400)
+        first.send_signal(signal.SIGINT)
+    assert first.returncode == 130
+    assert "other data or options" in run(*arguments, "--copies", 3).stderr
+    second = run(*arguments)
+
+    assert second.returncode == 0, second.stderr
+    assert "scoring: " in second.stdout
+    assert not any(stage in second.stdout for stage in ("reading", "simulating", "aligning", "the acoustic network"))
+    assert json.loads((out / "manifest.json").read_text())["recipe"]["speakers"] == 9
+    assert run("enroll", "owner", CLIPS["enrolment"], "--bundle", out).returncode == 0
+    own, other = (run("verify", "owner", CLIPS[clip], "--json", "--bundle", out) for clip in ("owner", "impostor"))
+    assert json_lines(own.stdout)[-1]["scores"]["gmm"] > json_lines(other.stdout)[-1]["scores"]["gmm"]
