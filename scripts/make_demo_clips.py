@@ -1,7 +1,9 @@
-"""Synthesise the demo's clips with two Piper voices that were trained on public-domain recordings.
+"""Synthesise the clips of the demo and the tests, with Piper voices that were trained on public-domain recordings.
 
 pip install piper-tts huggingface_hub && python scripts/make_demo_clips.py
 """
+
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -14,7 +16,9 @@ from speakerd_models.demo import CLIPS
 RATE = 16_000
 PAUSE_S = 0.25
 OWNER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+SIMILAR = "en/en_GB/cori/high/en_GB-cori-high.onnx"
 IMPOSTOR = "en/en_US/john/medium/en_US-john-medium.onnx"
+TEST_DATA = Path(__file__).parents[1] / "tests/data"
 ENROLMENT = (
     "This voice is made by a computer, and belongs to nobody. I am reading a few sentences so that the program can "
     "learn how I sound. The market opens early on Saturday, when the streets are still wet and the bakers have been "
@@ -36,5 +40,11 @@ def speak(model: str, text: str) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    for clip, model, text in (("enrolment", OWNER, ENROLMENT), ("owner", OWNER, CALL), ("impostor", IMPOSTOR, CALL)):
-        soundfile.write(CLIPS[clip], speak(model, text), RATE, "OPUS", format="OGG")
+    for path, model, text in [
+        (CLIPS["enrolment"], OWNER, ENROLMENT),
+        (CLIPS["owner"], OWNER, CALL),
+        (CLIPS["impostor"], IMPOSTOR, CALL),
+        (TEST_DATA / "impostor-enrolment.opus", IMPOSTOR, ENROLMENT),
+        (TEST_DATA / "similar.opus", SIMILAR, CALL),
+    ]:
+        soundfile.write(path, speak(model, text), RATE, "OPUS", format="OGG")

@@ -7,8 +7,7 @@ from hypothesis import settings
 from speakerd.engine.engine import Engine
 from speakerd.ingest.files import read_audio
 from speakerd_models.bundle import load_bundle
-from speakerd_models.demo import CLIPS
-from support import Daemon, s16
+from support import CLIPS, Daemon, s16
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -56,3 +55,11 @@ def daemon(tmp_path_factory, clips):
 def client(daemon):
     with daemon.client() as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def captures():
+    """A folder of the RTP captures in rtpproxy's test suite."""
+    if not (folder := os.environ.get("SPEAKERD_CAPTURES")):
+        pytest.skip("SPEAKERD_CAPTURES does not name a folder of captures")
+    return Path(folder)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import soxr
@@ -15,9 +17,13 @@ from speakerd.engine.voice import Roster
 from speakerd.ingest.pcm import encode_s16
 from speakerd_client import Client
 from speakerd_client.discovery import running_daemon
+from speakerd_models.demo import CLIPS as DEMO_CLIPS
 
 COMMAND = [sys.executable, "-m", "speakerd"]
 TOLERANCE = 0.05
+DATA = Path(__file__).parent / "data"
+# Three synthetic voices. The owner and the impostor each have a clip to enrol from, besides their call.
+CLIPS = DEMO_CLIPS | {name: DATA / f"{name}.opus" for name in ("similar", "impostor-enrolment")}
 
 
 def s16(audio):
@@ -54,8 +60,8 @@ def until_end(subscription, streams=1):
     return events
 
 
-def roster_of(**voices):
-    return Roster({name: voice.vector for name, voice in voices.items()}, voices.get)
+def roster_of(watchlists=None, **voices):
+    return Roster({name: voice.vector for name, voice in voices.items()}, voices.get, watchlists)
 
 
 def play(engine, roster, calls, claim="owner"):
@@ -102,3 +108,11 @@ class Daemon:
 
     def run(self, *arguments):
         return run(*arguments, env={"SPEAKERD_DATA_DIR": str(self.data_dir)})
+
+
+def rtp(payload, sequence_number, timestamp, payload_type=0, ssrc=1):
+    return struct.pack("!BBHLL", 0x80, payload_type, sequence_number % 2**16, timestamp % 2**32, ssrc) + payload
+
+
+def audiosocket_message(kind, payload):
+    return struct.pack("!BH", kind, len(payload)) + payload

@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from speakerd_models.demo import CLIPS
-from support import COMMAND, TOLERANCE, at_rate, json_lines, run, until_end, wait_for
+from support import CLIPS, COMMAND, TOLERANCE, at_rate, json_lines, run, until_end, wait_for
 
 
 @pytest.fixture
@@ -99,6 +98,7 @@ def test_speakers_round_trip_through_an_export(daemon, client, tmp_path):
     names, archive = ["../x", "=1+1 <b>Zoë</b> [red]"], tmp_path / "voices.zip"
     for name in names:
         client.enrol(name, client.recordings("owner"))
+    assert daemon.run("watchlist", "add", "fraud", names[0]).returncode == 0
     assert daemon.run("speakers", "export", archive, *names).returncode == 0
     assert_error(daemon.run("speakers", "export", archive), "File exists")
     assert_error(daemon.run("speakers", "import", archive), "nothing was imported")
@@ -108,6 +108,9 @@ def test_speakers_round_trip_through_an_export(daemon, client, tmp_path):
 
     assert run("speakers", "import", archive).returncode == 0
     assert [speaker["name"] for speaker in json_lines(run("speakers", "list", "--json").stdout)] == names
+    assert run("watchlist", "list").stdout == f"fraud\t{names[0]}\n"
+    assert run("watchlist", "remove", "fraud", names[0]).returncode == 0
+    assert run("watchlist", "list").stdout == ""
     there, here = (json_lines(r("verify", names[1], CLIPS["owner"], "--json").stdout)[-1] for r in (run, daemon.run))
     assert there["llr"] == pytest.approx(here["llr"], abs=TOLERANCE)
 

@@ -11,8 +11,7 @@ import pytest
 import zmq
 
 from speakerd_client import Client, DaemonError, NoDaemonError
-from speakerd_models.demo import CLIPS
-from support import TOLERANCE, Daemon, at_rate, play, roster_of, run, s16, until_end, wait_for
+from support import CLIPS, TOLERANCE, Daemon, at_rate, play, roster_of, run, s16, until_end, wait_for
 
 CONTRACT = {
     "v",
@@ -107,7 +106,7 @@ def test_many_streams_in_odd_packets_score_as_the_engine_does_alone(client, engi
 
 
 def test_a_claim_during_a_call_counts_what_was_said(client, clips):
-    client.enrol("other", [(16_000, s16(clips["impostor"]))])
+    client.enrol("other", [(16_000, s16(clips["impostor-enrolment"]))])
     stream = call(client, clips["owner"], claim=None)
     found = stream.sync()
     wrong = client.claim(stream.id, "other")
@@ -122,7 +121,7 @@ def test_a_claim_during_a_call_counts_what_was_said(client, clips):
 
 
 def test_deleting_a_speaker_withdraws_their_accept_and_erases_their_audio(daemon, client, clips):
-    pcm = s16(clips["impostor"])
+    pcm = s16(clips["impostor-enrolment"])
     client.enrol("leaver", [(16_000, pcm)])
     stream = call(client, clips["impostor"], "leaver")
     assert stream.sync().decision == "accept"
@@ -172,7 +171,10 @@ def test_a_subscriber_that_never_reads_holds_nobody_up(client, context, clips):
         ("control", {"op": "enrol", "name": "x", "recordings": [{"rate": 8000, "pcm": b"1"}]}, "odd number"),
         ("control", {"op": "enrol", "name": "x", "recordings": [{"rate": 8000, "pcm": bytes(10**7)}]}, "at most 600 s"),
         ("control", {"op": "enrol", "name": "owner"}, "already enrolled"),
-        ("control", {"op": "claim", "stream": "absent", "name": "owner"}, "no live stream"),
+        ("control", {"op": "close", "stream": "absent"}, "no live stream"),
+        ("control", {"op": "claim", "stream": "later", "name": "absent"}, "nobody is enrolled"),
+        ("control", {"op": "allot", "stream": "x", "payloads": ["96=amr"]}, "not one of PCMU"),
+        ("control", {"op": "watchlist", "list": "x", "name": "owner", "listed": False}, "not on the watchlist"),
         ("audio", {"op": "open", "rate": 1}, "$.rate"),
         ("audio", {"op": "open", "rate": 8000, "stream": "a/b"}, "no '/'"),
         ("audio", {"op": "open", "rate": 8000, "claim": "absent"}, "nobody is enrolled"),
@@ -211,6 +213,8 @@ def test_a_daemon_refuses_to_listen_where_it_should_not(daemon, client, tmp_path
         (run("serve", "--events", "tcp://0.0.0.0:*"), "not a loopback address"),
         (run("serve", "--control", client.status()["control"]), "in use"),
         (run("serve", "--control", f"ipc://{kept}"), "in use"),
+        (run("serve", "--rtp", "0.0.0.0:0"), "needs --allow"),
+        (run("serve", "--audiosocket", "0.0.0.0:0"), "needs --allow"),
         (daemon.run("serve"), "already running"),
     ]:
         assert result.returncode == 2

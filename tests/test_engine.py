@@ -36,6 +36,12 @@ def test_the_owner_is_accepted_and_an_impostor_rejected(engine, roster, clips, r
     assert all(own.scores[name] > other.scores[name] for name in ("gmm", "snp", "embedding"))
 
 
+def test_a_similar_voice_is_never_accepted(engine, roster, clips):
+    (verdicts,) = play(engine, roster, [whole(clips["similar"])])
+    assert verdicts[-1].llr is not None
+    assert "accept" not in {verdict.decision for verdict in verdicts}
+
+
 @settings(max_examples=12)
 @given(st.sampled_from([8_000, 11_025, 16_000, 48_000]), st.lists(st.integers(0, 9_000), min_size=1, max_size=30))
 def test_any_chunking_gives_the_same_scores(engine, roster, clips, rate, sizes):

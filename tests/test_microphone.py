@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from speakerd_models.demo import CLIPS
-from support import COMMAND, Daemon, json_lines, run, wait_for
+from support import CLIPS, COMMAND, Daemon, json_lines, run, wait_for
 
 needs_pulseaudio = pytest.mark.skipif(
     not (shutil.which("pulseaudio") and shutil.which("paplay")), reason="PulseAudio is not installed"

@@ -1,7 +1,6 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +8,7 @@ import pytest
 from speakerd.errors import InputError
 from speakerd.store.database import FILE_NAME, Built, Recording, Store
 from speakerd_models.bundle import SHIPPED, load_bundle, save_bundle
-from speakerd_models.demo import CLIPS
-from support import TOLERANCE, Daemon, json_lines, run, wait_for
+from support import CLIPS, DATA, TOLERANCE, Daemon, json_lines, run, wait_for
 
 BUILT = Built("bundle", b"vector", b"arrays", 9.0, "mobile")
 
@@ -24,7 +22,7 @@ def other_bundle(tmp_path):
 
 
 def test_enrolments_outlive_a_change_of_bundle(data_dir, other_bundle):
-    for name, clip in (("owner", "enrolment"), ("other", "impostor")):
+    for name, clip in (("owner", "enrolment"), ("other", "impostor-enrolment")):
         run("enroll", name, CLIPS[clip])
     before = json_lines(run("verify", "owner", CLIPS["owner"], "--json").stdout)[-1]
 
@@ -41,7 +39,7 @@ def test_enrolments_outlive_a_change_of_bundle(data_dir, other_bundle):
 
 def test_a_store_of_format_1_still_verifies(data_dir):
     data_dir.mkdir()
-    shutil.copy(Path(__file__).parent / "data/store-1.sqlite", data_dir / FILE_NAME)
+    shutil.copy(DATA / "store-1.sqlite", data_dir / FILE_NAME)
     assert [run("verify", "Zoë", CLIPS[clip]).returncode for clip in ("owner", "impostor")] == [0, 1]
 
 

@@ -8,11 +8,10 @@ import pytest
 from speakerd.engine.network import Network
 from speakerd.engine.units import BLOCK_FRAMES
 from speakerd.errors import InputError
-from speakerd_models.demo import CLIPS
 from speakerd_models.tables import read_table
 from speakerd_models.training.corpus import read_corpus
 from speakerd_models.training.mixture import fit_mixture
-from support import COMMAND, json_lines, run, wait_for
+from support import CLIPS, COMMAND, json_lines, run, wait_for
 
 
 @pytest.mark.parametrize("name", ["acoustic", "embedding"])
@@ -84,7 +83,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
         (folder / "reading.opus").symlink_to(speech / row["path"])
     out, work = tmp_path / "bundle", tmp_path / "bundle.work"
     sizes = ["--copies", "6", "--components", "16", "--acoustic-steps", "120", "--embedding-steps", "10"]
-    arguments = ["train", tmp_path / "voices", out, *sizes]
+    arguments = ["train", tmp_path / "voices", out, *sizes, "--processes", "1"]
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
         wait_for(lambda: (work / "acoustic.pt").exists() or first.poll() is not None, 400)

@@ -14,6 +14,7 @@ from speakerd_client.subscription import Subscription
 
 FRAME_BYTES = 1 << 20
 UNCONFIRMED_BYTES = 4 << 20
+CALL_ENROLMENT_S = 300
 Mode = Literal["new", "add", "replace"]
 
 
@@ -86,12 +87,32 @@ class Client:
         sent = [{"rate": rate, "pcm": pcm} for rate, pcm in recordings]
         return self._control.request("enrol", name=name, recordings=sent, streams=list(streams), mode=mode)
 
+    def enrol_from_call(self, name: str, stream: str, speech_s: float = 20, mode: Mode = "new") -> dict[str, Any]:
+        """Enrol from what is said on a live stream from now on. Returns once there is enough, or the call ends."""
+        return self._control.request(
+            "enrol", CALL_ENROLMENT_S, name=name, streams=[stream], speech_s=speech_s, mode=mode
+        )
+
+    def set_listed(self, watchlist: str, name: str, listed: bool = True) -> None:
+        """Put an enrolled speaker on a watchlist, or take them off it."""
+        self._control.request("watchlist", list=watchlist, name=name, listed=listed)
+
     def delete(self, name: str) -> None:
         self._control.request("delete", name=name)
 
-    def claim(self, stream: str, name: str | None) -> Event:
-        """Set, change or drop a live stream's claim. Speech already heard counts."""
-        return Event.from_map(self._control.request("claim", stream=stream, name=name)["event"])
+    def claim(self, stream: str, name: str | None) -> Event | None:
+        """Set, change or drop a stream's claim. Speech already heard counts. None if the stream is yet to start."""
+        event = self._control.request("claim", stream=stream, name=name)["event"]
+        return Event.from_map(event) if event else None
+
+    def allot(self, stream: str, claim: str | None = None, payloads: Sequence[str] = ()) -> tuple[str, int]:
+        """Open an RTP port for one call, and return its host and port. `payloads` are such as "96=opus"."""
+        reply = self._control.request("allot", stream=stream, claim=claim, payloads=list(payloads))
+        return reply["host"], reply["port"]
+
+    def end(self, stream: str) -> Event:
+        """End any live stream now, and return its `end` event."""
+        return Event.from_map(self._control.request("close", stream=stream)["event"])
 
     @cached_property
     def _audio(self) -> Connection:
@@ -103,7 +124,7 @@ class Client:
         claim: str | None = None,
         *,
         stream: str | None = None,
-        encoding: Literal["s16", "f32"] = "s16",
+        encoding: Literal["s16", "s16be", "f32", "ulaw", "alaw"] = "s16",
         identify: bool = False,
         record: bool = False,
         forget_after_s: float | None = None,

@@ -44,8 +44,8 @@ class Connection:
         except zmq.Again:
             raise NoDaemonError(f"no daemon answers at {self._url}; start one with `speakerd serve`") from None
 
-    def request(self, op: str, **keys: object) -> dict[str, Any]:
-        number, deadline = next(self._ids), time.monotonic() + self._timeout_s
+    def request(self, op: str, longer_s: float = 0, /, **keys: object) -> dict[str, Any]:
+        number, deadline = next(self._ids), time.monotonic() + self._timeout_s + longer_s
         self.send(msgpack.packb({"op": op, "id": number, **keys}))
         while time.monotonic() < deadline:
             if self._socket.poll(POLL_MS):

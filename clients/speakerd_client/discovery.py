@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 ADDRESS_FILE = "control.url"  # locked for as long as its daemon runs
+STARTING_S = 120
 
 
 def default_data_dir() -> Path:
@@ -14,13 +17,14 @@ def default_data_dir() -> Path:
 
 
 def running_daemon(data_dir: Path) -> str | None:
-    """The address of its control socket."""
-    try:
-        with (data_dir / ADDRESS_FILE).open(encoding="utf-8") as file:
-            try:
+    """The address of its control socket. A daemon that is still starting is waited for."""
+    deadline = time.monotonic() + STARTING_S
+    with suppress(FileNotFoundError), (data_dir / ADDRESS_FILE).open(encoding="utf-8") as file:
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return file.read().strip() or None
-    except FileNotFoundError:
-        pass
+                break
+            if url := file.read().strip():
+                return url
+            time.sleep(0.05)
     return None

@@ -32,7 +32,11 @@ class Event:
     audio_s: float = 0.0
     speech_s: float = 0.0
     handset: str | None = None
-    reason: str | None = None  # why the stream ended
+    alerts: list[str] = field(default_factory=list)  # the kinds raised so far
+    alert: dict[str, Any] | None = None  # in an `alert` event: its `kind`, and what goes with that
+    problem: str | None = None  # why the audio cannot be scored
+    reason: str | None = None  # in an `end` event: why
+    packets: dict[str, int] | None = None  # in the `end` event of an RTP stream: received, lost and duplicates
 
     @classmethod
     def from_map(cls, keys: Mapping[str, Any]) -> "Event":

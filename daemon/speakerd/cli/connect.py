@@ -24,6 +24,12 @@ def connect(
         yield client
 
 
+def connect_to_running(control: str | None, data_dir: Path) -> Client:
+    if url := control or running_daemon(data_dir):
+        return Client(url)
+    raise InputError(f"no daemon is running for {data_dir}; start one with `speakerd serve`")
+
+
 def _check_same(client: Client, bundle: Path | None, false_accept: float | None) -> None:
     """An option that the running daemon does not have must not be passed over in silence."""
     if false_accept is not None and false_accept != (own := client.status()["false_accept"]):

@@ -3,7 +3,7 @@
 import json
 import sys
 from dataclasses import asdict
-from typing import TextIO
+from typing import Any, TextIO
 
 import click
 
@@ -53,10 +53,20 @@ def score_line(event: Event, scale: str = "") -> str:
     return "  ".join(part for part in (*parts, event.speaker) if part)
 
 
+def alert_line(alert: dict[str, Any], problem: str | None = None) -> str:
+    speaker, lists = alert.get("speaker"), ", ".join(alert.get("watchlists", ()))
+    text = {
+        "watchlist": f"the voice matches {speaker}, who is on the watchlist {lists}",
+        "speaker_change": "another voice has taken over",
+        "replay": f"this is a replay of the audio that {speaker} was enrolled with",
+    }.get(alert["kind"], problem or alert["kind"])
+    return f"{click.style('alert', 'red', bold=True)}: {text}"
+
+
 def outcome(event: Event) -> str:
     """One sentence on how a stream ended."""
     if event.llr is None:
-        cause = "there is nobody to compare with" if event.speech_s else "no speech was heard"
+        cause = event.problem or ("there is nobody to compare with" if event.speech_s else "no speech was heard")
         return f"{click.style('undecided', 'yellow', bold=True)}: {cause}"
     word, claimed, identified = {
         "accept": ("accept", f"this is {event.speaker}", f"this is {event.speaker}"),
@@ -68,6 +78,8 @@ def outcome(event: Event) -> str:
         ),
     }[event.decision]
     evidence = f"llr {event.llr:+.1f} from {event.speech_s:.1f} s of speech"
+    if event.decision == "reject" and "replay" in event.alerts:
+        claimed = identified = "enrolment audio was replayed; verify with another recording"
     meaning = claimed if event.claimed else identified
     return f"{click.style(word, COLOURS[event.decision], bold=True)}: {meaning} ({evidence})"
 
@@ -81,6 +93,9 @@ class ScoreView:
     def show(self, event: Event) -> None:
         if event.type == "score":
             self._line.show(score_line(event, meter(event.llr, self._thresholds) if self._line.moving else ""))
+        elif event.alert:
+            self._line.finish()
+            click.echo(alert_line(event.alert, event.problem))
         elif event.type == "end":
             self._line.finish()
             click.echo(outcome(event))

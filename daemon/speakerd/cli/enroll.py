@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from speakerd.cli import options
-from speakerd.cli.audio import Source, from_file, from_microphone, one_of
+from speakerd.cli.audio import Source, from_file, from_microphone, read
 from speakerd.cli.connect import connect
-from speakerd.cli.display import StatusLine
+from speakerd.cli.display import StatusLine, alert_line
 from speakerd.errors import InputError
 from speakerd_client import AudioStream, Client, DaemonError
 from speakerd_client.client import Mode
@@ -71,7 +71,7 @@ def describe(reply: dict[str, Any]) -> str:
     summary = (
         f"enrolled {speaker['name']}: {speaker['speech_s']:.1f} s of speech in {count}, quality {reply['quality']}"
     )
-    return "\n  ".join([summary, *reply["advice"]])
+    return "\n  ".join([summary, *reply["advice"], *map(alert_line, reply["alerts"])])
 
 
 @click.command()
@@ -79,7 +79,8 @@ def describe(reply: dict[str, Any]) -> str:
 @click.argument("files", type=options.PATH, nargs=-1, metavar="[FILE]...")
 @options.channel
 @options.microphone
-@click.option("--speech-s", type=click.FloatRange(8, 300), default=20.0, help="Speech to record from the microphone.")
+@click.option("--call", metavar="STREAM", help="Enrol from what is said next on a live stream.")
+@click.option("--speech-s", type=click.FloatRange(8, 120), default=20.0, help="Speech to record from --mic or --call.")
 @click.option("--add", is_flag=True, help="Add to the speaker's recordings.")
 @click.option("--replace", is_flag=True, help="Replace the speaker's recordings.")
 @options.as_json
@@ -91,27 +92,31 @@ def enroll(
     channel: int | None,
     mic: bool,
     device: str | None,
+    call: str | None,
     speech_s: float,
     add: bool,
     replace: bool,
     as_json: bool,
     **daemon: Any,
 ) -> None:
-    """Enrol a speaker from recordings of them alone, or from the microphone."""
-    one_of(bool(files), mic)
+    """Enrol a speaker from recordings of them alone, from the microphone, or from a live call."""
+    if bool(files) + mic + bool(call) != 1:
+        raise click.UsageError("give either files, --mic or --call")
     if add and replace:
         raise click.UsageError("give either --add or --replace")
-    from speakerd.ingest.files import read_audio
     from speakerd.service.settings import LONGEST_ENROLMENT_S
 
     mode: Mode = "add" if add else "replace" if replace else "new"
-    sources = [from_file(read_audio(path, channel, LONGEST_ENROLMENT_S)) for path in files]
+    sources = [from_file(read(path, channel, longest_s=LONGEST_ENROLMENT_S)) for path in files]
     with connect(**daemon) as client:
         if mode == "new" and is_enrolled(client, name):
             raise InputError(f"{name!r} is already enrolled; use --add or --replace")
         if mic:
             sources = [from_microphone(device, min(4 * speech_s, LONGEST_ENROLMENT_S - 10), PROMPT)]
-        reply = enrol_from(client, name, sources, mode, speech_s if mic else None)
+        if call:
+            reply = client.enrol_from_call(name, call, speech_s, mode)
+        else:
+            reply = enrol_from(client, name, sources, mode, speech_s if mic else None)
     click.echo(json.dumps(reply) if as_json else describe(reply))
 
 

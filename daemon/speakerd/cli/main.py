@@ -6,7 +6,7 @@ import traceback
 
 import click
 
-from speakerd.cli import demo, enroll, score, serve, speakers, train, verify, watch
+from speakerd.cli import bench, claim, demo, enroll, score, serve, speakers, train, verify, watch, watchlist
 from speakerd.errors import InputError
 from speakerd_client import DaemonError
 
@@ -22,7 +22,7 @@ def speakerd() -> None:
 
 for command in (demo.demo, serve.serve, enroll.enroll, verify.verify, verify.identify, watch.watch):
     speakerd.add_command(command)
-for command in (speakers.speakers, score.score, train.train):
+for command in (claim.claim, speakers.speakers, watchlist.watchlist, score.score, train.train, bench.bench):
     speakerd.add_command(command)
 
 

@@ -12,6 +12,7 @@ from speakerd_client.discovery import default_data_dir
 
 Command = Callable[..., Any]
 PATH = click.Path(path_type=Path, readable=False)
+RATE = click.IntRange(4_000, 384_000)
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -40,7 +41,10 @@ false_accept = click.option(
     type=click.FloatRange(1e-6, 0.2),
     help="The share of impostor calls that may ever be accepted.  [default: 0.01]",
 )
-channel = click.option("--channel", type=click.IntRange(1), help="The channel of a stereo file: 1 is left.")
+channel = click.option("--channel", type=click.IntRange(1), help="A file's channel (1 is left), or a capture's stream.")
+rtp_payloads = click.option(
+    "--rtp-payload", "rtp_payloads", metavar="TYPE=CODEC", multiple=True, help="Such as 96=opus or 97=L16/16000."
+)
 microphone = together(
     click.option("--mic", is_flag=True, help="Listen to the microphone."),
     click.option("--device", help="All or part of the microphone's name."),

@@ -49,7 +49,8 @@ def show(name: str, as_json: bool, **daemon: Any) -> None:
         speaker = client.speaker(name)
     readable = {key: _when(speaker[key]) for key in ("created", "updated")}
     readable |= {key: f"{speaker[key]:.1f}" for key in ("audio_s", "speech_s")}
-    lines = (f"{key:11}{value}" for key, value in (speaker | readable).items())
+    readable["watchlists"] = ", ".join(speaker["watchlists"]) or "none"
+    lines = (f"{key:12}{value}" for key, value in (speaker | readable).items())
     click.echo(json.dumps(speaker) if as_json else "\n".join(lines))
 
 
@@ -70,8 +71,9 @@ def delete(name: str, **daemon: Any) -> None:
 def export(file: Path, names: tuple[str, ...], **daemon: Any) -> None:
     """Write the named speakers, or everyone, to a new ZIP file."""
     with connect(**daemon) as client:
-        chosen = dict.fromkeys(each["name"] for each in ([client.speaker(name) for name in names] or client.speakers()))
-        count = write_archive(file, ((name, [Recording(*each) for each in client.recordings(name)]) for name in chosen))
+        chosen = {each["name"]: each["watchlists"] for each in [*map(client.speaker, names)] or client.speakers()}
+        recordings = ([Recording(*each) for each in client.recordings(name)] for name in chosen)
+        count = write_archive(file, zip(chosen, recordings, chosen.values(), strict=True))
     click.echo(f"exported {count} to {file}")
 
 
@@ -81,10 +83,12 @@ def export(file: Path, names: tuple[str, ...], **daemon: Any) -> None:
 @options.daemon
 def import_speakers(file: Path, replace: bool, **daemon: Any) -> None:
     """Enrol the speakers in an exported file."""
-    names = [name for name, _ in read_archive(file)]  # a damaged file is refused before anything changes
+    names = [name for name, *_ in read_archive(file)]  # a damaged file is refused before anything changes
     with connect(**daemon) as client:
         if not replace and (taken := [name for name in names if is_enrolled(client, name)]):
             raise InputError(f"{taken[0]!r} is already enrolled, so nothing was imported; --replace would replace them")
-        for name, recordings in read_archive(file):
+        for name, recordings, watchlists in read_archive(file):
             client.enrol(name, recordings, mode="replace" if replace else "new")
+            for watchlist in watchlists:
+                client.set_listed(watchlist, name)
             click.echo(f"imported {name}")

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from speakerd.cli import options
-from speakerd.cli.audio import Source, from_file, from_microphone, one_of
+from speakerd.cli.audio import Source, from_file, from_microphone, from_standard_input, one_of, read
 from speakerd.cli.connect import connect
 from speakerd.cli.display import ScoreView, print_json
 from speakerd.errors import InputError
@@ -62,6 +62,9 @@ def _run(
     file: Path | None,
     *,
     channel: int | None,
+    rtp_payloads: tuple[str, ...],
+    rate: int | None,
+    encoding: Any,
     mic: bool,
     device: str | None,
     mic_seconds: float,
@@ -70,10 +73,13 @@ def _run(
     **daemon: Any,
 ) -> int:
     one_of(file is not None, mic)
-    from speakerd.ingest.files import read_audio
     from speakerd.ingest.microphone import FORGET_AFTER_S
 
-    audio = read_audio(file, channel) if file else None
+    recorded = None
+    if file:
+        recorded = (
+            from_standard_input(rate, encoding) if str(file) == "-" else from_file(read(file, channel, rtp_payloads))
+        )
     with connect(**daemon) as client:
         status = client.status()
         if claim is not None:
@@ -81,8 +87,8 @@ def _run(
         elif not status["speakers"]:
             raise InputError("nobody is enrolled yet; start with `speakerd enroll NAME FILE`")
         show = print_json if as_json else ScoreView(status["thresholds"]).show
-        if audio:
-            return EXIT_CODES[follow(client, from_file(audio), claim, show).decision]
+        if recorded:
+            return EXIT_CODES[follow(client, recorded, claim, show).decision]
         source = from_microphone(device, math.inf if keep_listening else mic_seconds, "Listening. Speak now.")
         end = follow(client, source, claim, show, lambda event: not keep_listening and firm(event), FORGET_AFTER_S)
         return EXIT_CODES[end.decision]
@@ -91,6 +97,11 @@ def _run(
 _options = options.together(
     click.argument("file", type=options.PATH, required=False),
     options.channel,
+    options.rtp_payloads,
+    click.option("--rate", type=options.RATE, help="Of raw audio on standard input, when FILE is -."),
+    click.option(
+        "--encoding", type=click.Choice(["s16", "s16be", "f32", "ulaw", "alaw"]), default="s16", help="Of the same."
+    ),
     options.microphone,
     click.option(
         "--mic-seconds", type=click.FloatRange(1), default=30.0, help="Give up on a decision after this long."

@@ -8,10 +8,9 @@ import click
 
 from speakerd.cli import options
 from speakerd.cli.config import config_option
-from speakerd.cli.display import COLOURS, meter, outcome, print_json, score_line
-from speakerd.errors import InputError
+from speakerd.cli.connect import connect_to_running
+from speakerd.cli.display import COLOURS, alert_line, meter, outcome, print_json, score_line
 from speakerd_client import Client, Event
-from speakerd_client.discovery import running_daemon
 
 REDRAW_S = 0.25
 ENDED_SHOWN_S = 5.0
@@ -25,10 +24,7 @@ QUIET_S = 2.0  # without events, after which the daemon is asked whether it is s
 @config_option
 def watch(as_json: bool, control: str | None, data_dir: Path) -> None:
     """Show every stream of the running daemon, until Ctrl-C."""
-    control = control or running_daemon(data_dir)
-    if control is None:
-        raise InputError(f"no daemon is running for {data_dir}; start one with `speakerd serve`")
-    with Client(control) as client:
+    with connect_to_running(control, data_dir) as client:
         if sys.stdout.isatty() and not as_json:
             _table(client)
         events = client.subscribe()
@@ -44,6 +40,8 @@ def watch(as_json: bool, control: str | None, data_dir: Path) -> None:
 def _print(event: Event, as_json: bool) -> None:
     if as_json:
         print_json(event)
+    elif event.alert:
+        click.echo(f"{event.stream}  {alert_line(event.alert, event.problem)}")
     elif event.type in ("start", "score", "end"):
         text = {"start": "started", "score": score_line(event), "end": f"ended, {outcome(event)}"}[event.type]
         click.echo(f"{event.stream}  {text}")
@@ -60,8 +58,8 @@ def _table(client: Client) -> None:
         while True:
             ended |= {event.stream: event for event in events.waiting() if event.type == "end"}
             ended = {name: event for name, event in ended.items() if time.time() - event.time < ENDED_SHOWN_S}
-            streams = client.snapshot()
-            table = Table("stream", "speaker", "", "llr", "decision", "speech", "handset", box=None)
+            streams = sorted(client.snapshot(), key=lambda event: not event.alerts)
+            table = Table("stream", "speaker", "", "llr", "decision", "speech", "handset", "alerts", box=None)
             table.caption, table.caption_justify = f"{len(streams)} live", "left"
             for column in table.columns:
                 column.no_wrap = True
@@ -74,6 +72,7 @@ def _table(client: Client) -> None:
                     Text(event.decision, COLOURS[event.decision]),
                     f"{event.speech_s:.0f} s",
                     event.handset,
+                    Text(" ".join(event.alerts), "red"),
                     style="dim" if event.type == "end" else None,
                 )
             live.update(table, refresh=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.change import changes
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
@@ -15,9 +16,9 @@ from speakerd.engine.fusion import Trials
 from speakerd.engine.listener import Listener
 from speakerd.engine.norms import Norm, fit_norms, normalise
 from speakerd.engine.scorers import SCORERS
-from speakerd.engine.stream import Stream, Verdict
-from speakerd.engine.tokenizer import STATES, Tokenizer
-from speakerd.engine.units import FRAMES_PER_S, HORIZON_BLOCKS, NARROW_RATE, WIDEBAND, Array, Audio, Floats
+from speakerd.engine.scorers.embedding import BUCKET_BLOCKS, Embedding
+from speakerd.engine.stream import Alert, Stream, Verdict
+from speakerd.engine.units import FRAMES_PER_S, HORIZON_BLOCKS, WIDEBAND, Array, Arrays, Audio, Floats
 from speakerd.engine.voice import Voice
 from speakerd.errors import InputError
 
@@ -45,22 +46,41 @@ class Engine:
     def open(self, rate: int, claim: str | None = None, horizon_blocks: int | None = HORIZON_BLOCKS) -> Stream:
         return Stream(Feed(rate), self.listener.start(horizon_blocks), claim)
 
+    def restart(self, stream: Stream, rate: int) -> None:
+        """Forget all that a stream has heard. Its clock runs on."""
+        stream.earlier_s, stream.feed = stream.audio_s + stream.feed.waiting_s, Feed(rate)
+        self._forget(stream)
+
+    def _forget(self, stream: Stream) -> None:
+        stream.hearing, stream.verdict = self.listener.start(HORIZON_BLOCKS), Verdict(stream.claim)
+
     def listen(self, streams: Sequence[Stream]) -> list[Stream]:
         """Advance each stream, whose feed must be ready, by one block. Return those with speech in it."""
         blocks = self.listener.advance([s.hearing for s in streams], spectra([s.feed for s in streams]))
         speaking = [streams[row] for row in blocks.streams]
         for stream, frames in zip(speaking, blocks.speech.sum(axis=1).tolist(), strict=True):
             stream.speech_s += frames / FRAMES_PER_S
-            stream.last_speech_s = stream.feed.audio_s
+            stream.last_speech_s = stream.audio_s
         for stream in streams:
-            pause_s = stream.feed.audio_s - stream.last_speech_s
+            pause_s = stream.audio_s - stream.last_speech_s
             if stream.forget_after_s and pause_s >= stream.forget_after_s and stream.hearing.heard.speech_s:
-                stream.hearing, stream.verdict = self.listener.start(HORIZON_BLOCKS), Verdict(stream.claim)
-                stream.memos = {}
+                self._forget(stream)
         if speaking:
             for scorer in self.scorers.values():
                 scorer.fold([stream.hearing.heard for stream in speaking], blocks)
+        if due := [s for s in speaking if s.hearing.heard.horizon and not s.hearing.heard.blocks.end % BUCKET_BLOCKS]:
+            self._notice_changes(due)
         return speaking
+
+    def _notice_changes(self, streams: Sequence[Stream]) -> None:
+        embedding = self.scorers[Embedding.name]
+        assert isinstance(embedding, Embedding)
+        for stream, block in zip(streams, changes(embedding, [s.hearing.heard for s in streams]), strict=True):
+            if block is not None:
+                stream.hearing.heard.forget_before(block)
+                stream.changes += 1
+                stream.alerts.append(Alert("speaker_change"))
+                stream.verdict = Verdict(stream.claim)
 
     def load(self, audio: Audio, horizon_blocks: int | None = HORIZON_BLOCKS) -> Stream:
         """A stream that holds a whole recording, not yet listened to."""
@@ -71,7 +91,9 @@ class Engine:
 
     def hear(self, recordings: Iterable[Audio]) -> list[Evidence]:
         """Listen to whole recordings, forgetting nothing. They are rounded to 16 bits, as stored ones are."""
-        streams = [self.load(Audio(to_16_bits(samples) / 32768, rate), None) for samples, rate in recordings]
+        streams = [
+            self.load(Audio(to_16_bits(samples) / np.float32(32768), rate), None) for samples, rate in recordings
+        ]
         while ready := [stream for stream in streams if stream.feed.ready]:
             self.listen(ready)
         return [stream.hearing.heard for stream in streams]
@@ -100,39 +122,31 @@ class Engine:
         handsets = np.sum([handset_posteriors(heard.handset_logits()) * heard.speech_s for heard in spoken], axis=0)
         return Voice(models, fit_norms(np.array(scores), summaries.handsets), speech_s, handsets / speech_s)
 
-    def warm_up(self) -> None:
-        """Run every kernel once, so that no caller waits for it to be compiled or loaded."""
-        self.hear([Audio(np.zeros(NARROW_RATE // 2, np.float32), NARROW_RATE)])
-        Tokenizer().push(np.zeros((1, STATES), np.float32))
-        heard = unpack(self.bundle.arrays["impostors"])[0]
-        for scorer in self.scorers.values():
-            scorer.warm_up(heard)
-
-    def _memos(self) -> list[Tape]:
-        return [Tape() for _ in self.scorers]
+    def _memos(self) -> dict[str, Tape]:
+        return {name: Tape() for name in self.scorers}
 
     def _scores(
-        self, heard: Evidence, summaries: Summaries, row: int, models: dict[str, dict[str, Array]], memos: list[Tape]
+        self, heard: Evidence, summaries: Summaries, row: int, models: dict[str, Arrays], memos: dict[str, Tape]
     ) -> list[float]:
         return [
-            scorer.score(heard, summaries.by_scorer[name][row], models[name], memo)
-            for (name, scorer), memo in zip(self.scorers.items(), memos, strict=True)
+            scorer.score(heard, summaries.by_scorer[name][row], models[name], memos[name])
+            for name, scorer in self.scorers.items()
         ]
 
     def compare(
-        self, streams: Sequence[Stream], summaries: Summaries, voices: Sequence[Sequence[Voice]], norms: Sequence[Norm]
+        self, many: Sequence[Evidence], summaries: Summaries, voices: Sequence[Sequence[Voice]], norms: Sequence[Norm]
     ) -> list[Trials]:
-        """Score each stream against its `voices`, of which there must be one in all. One result for each norm."""
+        """Score each evidence against its `voices`, of which there must be one in all. One result for each norm."""
         rows, raw = [], []
-        for row, (stream, own) in enumerate(zip(streams, voices, strict=True)):
-            stream.memos = {voice: stream.memos.get(voice) or self._memos() for voice in own}
-            raw += [self._scores(stream.hearing.heard, summaries, row, v.models, stream.memos[v]) for v in own]
+        for row, (heard, own) in enumerate(zip(many, voices, strict=True)):
+            heard.memos = {voice: heard.memos.get(voice) or self._memos() for voice in own}
+            raw += [self._scores(heard, summaries, row, voice.models, heard.memos[voice]) for voice in own]
             rows += [row] * len(own)
         tried, handsets = [voice for own in voices for voice in own], summaries.handsets[rows]
         figures = np.array([voice.norms for voice in tried])
-        evidence = (
-            np.array([stream.hearing.heard.speech_s for stream in streams])[rows],
+        amounts = (
+            np.array([heard.speech_s for heard in many])[rows],
             np.array([voice.speech_s for voice in tried]),
             np.array([voice.handsets[WIDEBAND] for voice in tried]) * handsets[:, WIDEBAND],
         )
-        return [Trials(normalise(np.array(raw), figures, handsets, norm), *evidence) for norm in norms]
+        return [Trials(normalise(np.array(raw), figures, handsets, norm), *amounts) for norm in norms]

@@ -1,7 +1,7 @@
 """What has been heard of one voice, back to the horizon."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,13 +53,14 @@ class Tape:
 
 class Evidence:
     def __init__(self, horizon_blocks: int | None = None) -> None:
-        self._horizon = horizon_blocks
+        self.horizon = horizon_blocks
         self.features = Tape()  # int8, a row for each speech frame
         self.blocks = Tape()  # (first frame, end frame) of each block that holds speech
         self.tokens = Tape()  # (phone, first frame, length)
         self.handsets = Tape()  # the summed logits of each block
         self.tapes: defaultdict[str, Tape] = defaultdict(Tape)  # what scorers derive, whoever is claimed
         self.states: dict[str, Any] = {}  # what scorers carry from block to block
+        self.memos: dict[Hashable, dict[str, Tape]] = {}  # for each voice being compared, a tape for each scorer
 
     def add_block(self, features: Array, tokens: Array, handset: Floats) -> None:
         first = self.features.end
@@ -67,8 +68,8 @@ class Evidence:
         self.blocks.append(np.array([[first, self.features.end]], np.int64))
         self.tokens.append(tokens)
         self.handsets.append(handset[None])
-        if self._horizon and len(self.blocks) > self._horizon:
-            self.forget_before(self.blocks.end - self._horizon)
+        if self.horizon and len(self.blocks) > self.horizon:
+            self.forget_before(self.blocks.end - self.horizon)
 
     def forget_before(self, block: int) -> None:
         self.blocks.forget_before(block)

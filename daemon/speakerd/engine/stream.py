@@ -1,12 +1,11 @@
 """One live audio stream, and what is known about it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from speakerd.engine.decision import Decision
-from speakerd.engine.evidence import Tape
 from speakerd.engine.feed import Feed
 from speakerd.engine.listener import Hearing
-from speakerd.engine.voice import Voice
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,14 @@ class Verdict:
     handset: str | None = None
 
 
+@dataclass(frozen=True)
+class Alert:
+    kind: Literal["watchlist", "speaker_change", "replay"]
+    speaker: str | None = None  # the voice on a watchlist, or the one replayed
+    llr: float | None = None
+    watchlists: list[str] = field(default_factory=list)
+
+
 @dataclass(eq=False)
 class Stream:
     feed: Feed
@@ -27,4 +34,16 @@ class Stream:
     verdict: Verdict = field(default_factory=Verdict)
     speech_s: float = 0.0  # since the start, not only within the horizon
     last_speech_s: float = 0.0  # on the stream's own clock
-    memos: dict[Voice, list[Tape]] = field(default_factory=dict)  # for each voice being compared, one a scorer
+    earlier_s: float = 0.0  # of audio before the last restart
+    changes: int = 0  # of speaker
+    alerts: list[Alert] = field(default_factory=list)  # raised, and for the caller to take
+    raised: set[tuple[str, str | None]] = field(default_factory=set)  # each kind is raised once for a speaker
+
+    def raise_once(self, alert: Alert) -> None:
+        if (alert.kind, alert.speaker) not in self.raised:
+            self.raised.add((alert.kind, alert.speaker))
+            self.alerts.append(alert)
+
+    @property
+    def audio_s(self) -> float:
+        return self.earlier_s + self.feed.audio_s

@@ -7,8 +7,6 @@ import numpy as np
 
 from speakerd.engine.units import Array, Arrays, Floats
 
-SHORTLIST = 3
-
 
 @dataclass(eq=False, frozen=True)
 class Voice:
@@ -38,17 +36,25 @@ class Voice:
 class Roster:
     """Everyone enrolled, at one moment. Only their embeddings need be in memory; `voice` fetches the rest."""
 
-    def __init__(self, vectors: Mapping[str, Floats], voice: Callable[[str], Voice | None]) -> None:
+    def __init__(
+        self,
+        vectors: Mapping[str, Floats],
+        voice: Callable[[str], Voice | None],
+        watchlists: Mapping[str, list[str]] | None = None,
+    ) -> None:
         self._names = list(vectors)
         self._vectors = np.array(list(vectors.values()))
         self.voice = voice
+        self.watchlists = watchlists or {}  # the lists of each speaker who is on any
+        listed = {name: vectors[name] for name in self.watchlists if name in vectors}
+        self.watched = Roster(listed, voice) if listed else None
 
     def __len__(self) -> int:
         return len(self._names)
 
-    def shortlists(self, vectors: Floats) -> list[list[str]]:
+    def shortlists(self, vectors: Floats, size: int) -> list[list[str]]:
         """For each row, those who are closest by embedding."""
-        if len(self) <= SHORTLIST:
+        if len(self) <= size:
             return [self._names] * len(vectors)
-        closest = np.argpartition(vectors @ self._vectors.T, -SHORTLIST, axis=1)[:, -SHORTLIST:]
+        closest = np.argpartition(vectors @ self._vectors.T, -size, axis=1)[:, -size:]
         return [[self._names[i] for i in row] for row in closest.tolist()]

@@ -2,85 +2,83 @@
 
 import time
 from importlib.metadata import version
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 import structlog
 import zmq.asyncio
 
-from speakerd.errors import InputError
-from speakerd.ingest.pcm import decode, encode_s16
 from speakerd.service import requests
+from speakerd.service.calls import Calls
+from speakerd.service.claims import Claims
+from speakerd.service.enrolment import enrol
 from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.publisher import Publisher
-from speakerd.service.quality import assess
 from speakerd.service.requests import ControlRequest, clean_name
 from speakerd.service.router import Reply, Router
-from speakerd.store.database import Recording
 
 log = structlog.get_logger()
 
 
+class Parts(NamedTuple):
+    hub: Hub
+    library: Library
+    publisher: Publisher
+    claims: Claims
+    calls: Calls
+
+
 class ControlSocket(Router[ControlRequest]):
-    def __init__(
-        self, context: zmq.asyncio.Context, url: str, hub: Hub, library: Library, publisher: Publisher, facts: Reply
-    ) -> None:
+    def __init__(self, context: zmq.asyncio.Context, url: str, parts: Parts, facts: Reply) -> None:
         super().__init__(context, url, ControlRequest)
-        self._hub, self._library, self._publisher = hub, library, publisher
-        self._facts, self._started = facts, time.monotonic()
+        self._parts, self._started = parts, time.monotonic()
+        self._facts = facts | {"version": version("speakerd"), "control": self.url}
 
     async def handle(self, peer: bytes, request: ControlRequest) -> Reply:
+        hub, library, publisher, claims, calls = self._parts
         match request:
             case requests.Status():
                 return await self._status()
             case requests.Snapshot():
-                return {"events": [each.state for each in self._hub.sessions.values() if not each.options.record]}
+                return {"events": [each.state for each in hub.sessions.values() if not each.enrolling]}
             case requests.Subscribed():
-                await self._publisher.subscribed(request.token)
+                await publisher.subscribed(request.token)
                 return {}
             case requests.List():
-                return {"speakers": [speaker._asdict() for speaker in await self._library.speakers()]}
+                return {"speakers": [speaker._asdict() for speaker in await library.speakers()]}
             case requests.Show():
-                return {"speaker": (await self._library.speaker(clean_name(request.name)))._asdict()}
+                return {"speaker": (await library.speaker(clean_name(request.name)))._asdict()}
             case requests.Recordings():
-                return {
-                    "recordings": [each._asdict() for each in await self._library.recordings(clean_name(request.name))]
-                }
+                return {"recordings": [each._asdict() for each in await library.recordings(clean_name(request.name))]}
             case requests.Enrol():
-                return await self._enrol(request)
+                return await enrol(request, hub, library, publisher)
             case requests.Delete():
-                await self._library.delete(name := clean_name(request.name))
-                self._hub.speaker_changed(name)
+                await library.delete(name := clean_name(request.name))
+                hub.speaker_changed(name)
                 log.info("speaker deleted", speaker=name)
                 return {}
+            case requests.Watchlist():
+                watchlist = clean_name(request.list, "watchlist's name")
+                await library.set_listed(watchlist, clean_name(request.name), request.listed)
+                return {}
             case requests.Claim():
-                return {"event": await self._hub.claim(self._hub.find(request.stream), request.name)}
+                return {"event": await claims.make(request.stream, request.name)}
+            case requests.Allot():
+                return (await calls.allot(request.stream, request.claim, request.payloads))._asdict()
+            case requests.Close():
+                hub.close(session := hub.find(request.stream))
+                return {"event": await hub.settled(session)}
         assert_never(request)
 
     async def _status(self) -> Reply:
-        await self._library.refresh()
+        hub, library = self._parts.hub, self._parts.library
+        await library.refresh()
         return self._facts | {
-            "version": version("speakerd"),
             "uptime_s": time.monotonic() - self._started,
-            "control": self.url,
-            "streams": len(self._hub.sessions),
-            "speakers": len(self._library.roster) + len(self._library.unbuilt),
-            "rebuilding": len(self._library.unbuilt),
-            "false_accept": self._hub.judge.false_accept,
-            "thresholds": self._hub.judge.thresholds._asdict(),
+            "cpu_s": time.process_time(),
+            "streams": len(hub.sessions),
+            "speakers": library.count,
+            "rebuilding": len(library.unbuilt),
+            "false_accept": hub.judge.false_accept,
+            "thresholds": hub.judge.thresholds._asdict(),
         }
-
-    async def _enrol(self, request: requests.Enrol) -> Reply:
-        name = clean_name(request.name)
-        if any(len(each.pcm) % 2 for each in request.recordings):
-            raise InputError("a recording has an odd number of bytes; it must be 16-bit PCM")
-        recordings = [Recording(each.rate, each.pcm) for each in request.recordings]
-        for session in map(self._hub.find, request.streams):
-            if not session.options.record:
-                raise InputError(f"the stream {session.id!r} was not opened with `record`")
-            recordings.append(Recording(session.options.rate, encode_s16(session.recorded())))
-        speaker = await self._library.enrol(name, recordings, request.mode)
-        self._hub.speaker_changed(name)
-        log.info("speaker enrolled", speaker=name, mode=request.mode, speech_s=speaker.speech_s)
-        quality, advice = assess(speaker.speech_s, [decode(each.pcm, "s16") for each in recordings])
-        return {"speaker": speaker._asdict(), "quality": quality, "advice": advice}

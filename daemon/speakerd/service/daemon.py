@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import structlog
@@ -13,13 +13,18 @@ from threadpoolctl import threadpool_limits
 
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.engine import Engine
+from speakerd.engine.judge import Judge
+from speakerd.engine.units import Audio
+from speakerd.engine.voice import Roster
+from speakerd.errors import InputError
 from speakerd.service.audio import AudioSocket
-from speakerd.service.control import ControlSocket
+from speakerd.service.calls import Calls
+from speakerd.service.claims import Claims
+from speakerd.service.control import ControlSocket, Parts
 from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.lockfile import hold, socket_folder
 from speakerd.service.publisher import Publisher
-from speakerd.service.requests import clean_name
 from speakerd.service.settings import Settings
 from speakerd.service.sources import local_sources
 from speakerd.store.database import Store
@@ -28,9 +33,24 @@ log = structlog.get_logger()
 LINGER_MS = 500  # for the last events to leave
 
 
-async def serve(settings: Settings, bundle: Bundle, stop: asyncio.Event, ready: Callable[[str], None]) -> None:
+def _warm_up(engine: Engine, judge: Judge, speech: Audio) -> None:
+    """Enrol and verify once, so that no caller waits for a kernel to be compiled or loaded."""
+    with suppress(InputError):  # a bundle need not find speech in it
+        voice, stream = engine.enrol(engine.hear([speech]), least_s=0), engine.load(speech)
+        while stream.feed.ready:
+            if engine.listen([stream]):
+                judge.judge([stream], Roster({"": voice.vector}, lambda _name: voice))
+
+
+async def serve(
+    settings: Settings,
+    bundle: Bundle,
+    stop: asyncio.Event,
+    ready: Callable[[str], None],
+    rehearsal: Audio | None = None,
+) -> None:
     """Run until `stop` is set. `ready` is given the control socket's address once requests are answered."""
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         engine = Engine(bundle)
         library = stack.enter_context(closing(Library(Store(settings.data_dir), engine)))
@@ -41,20 +61,25 @@ async def serve(settings: Settings, bundle: Bundle, stop: asyncio.Event, ready: 
 
         publisher = Publisher(context, settings.events or f"ipc://{folder}/events")
         hub = Hub(settings, engine, library, publisher)
-        audio = AudioSocket(context, settings.audio or f"ipc://{folder}/audio", hub)
-        facts = {"events": publisher.url, "audio": audio.url, "bundle": bundle.hash, "scorers": list(engine.scorers)}
-        control = ControlSocket(context, settings.control or f"ipc://{folder}/control", hub, library, publisher, facts)
-        if announce:
-            announce(control.url)
-            engine.warm_up()
-        if settings.claim is not None and (settings.mic or settings.files):
-            await library.require(clean_name(settings.claim))
+        claims = Claims(settings, hub, library)
+        calls = Calls(settings, hub, claims)
+        audio = AudioSocket(context, settings.audio or f"ipc://{folder}/audio", hub, claims)
+        if rehearsal:
+            _warm_up(engine, hub.judge, rehearsal)
+        addresses = {"events": publisher.url, "audio": audio.url} | await calls.listen(stack)
+        facts = addresses | {"bundle": bundle.hash, "scorers": list(engine.scorers)}
+        parts = Parts(hub, library, publisher, claims, calls)
+        control = ControlSocket(context, settings.control or f"ipc://{folder}/control", parts, facts)
+        if settings.mic or settings.files:
+            await claims.prepare(claims.of("", None))
         sources = local_sources(settings)
 
         forever = [hub.serve(), audio.serve(), control.serve(), audio.sweep(settings.idle_s), publisher.serve()]
-        passing = [source(hub) for source in sources] + ([] if settings.private else [library.rebuild_all()])
+        passing = [source(hub, claims) for source in sources] + ([] if settings.private else [library.rebuild_all()])
         tasks = [asyncio.ensure_future(work) for work in (*forever, *passing)]
-        log.info("ready", control=control.url, events=publisher.url, audio=audio.url)
+        if announce:
+            announce(control.url)
+        log.info("ready", control=control.url, **addresses)
         ready(control.url)
         stopping = asyncio.ensure_future(stop.wait())
         running: asyncio.Future[Any] = asyncio.gather(*tasks)

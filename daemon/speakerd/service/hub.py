@@ -2,10 +2,9 @@
 
 import asyncio
 import itertools
-import time
-import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import structlog
 
@@ -13,21 +12,24 @@ from speakerd.engine.engine import Engine
 from speakerd.engine.judge import Judge
 from speakerd.engine.stream import Stream, Verdict
 from speakerd.errors import InputError
+from speakerd.ingest.legs import Opening
+from speakerd.ingest.pcm import Format
 from speakerd.service.library import Library
 from speakerd.service.publisher import Publisher
-from speakerd.service.requests import Open, clean_name
+from speakerd.service.requests import check_stream_id
 from speakerd.service.session import Session
 from speakerd.service.settings import LONGEST_ENROLMENT_S, STREAM_BACKLOG_BYTES, TOTAL_BACKLOG_BYTES, Settings
 from speakerd_client.events import Event, EventType
 
 log = structlog.get_logger()
 LARGEST_BATCH = 64
-GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0003, 0.03  # waiting buys larger batches, at the price of latency
+GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0003, 0.02  # waiting buys larger batches, at the price of latency
 
 
 class Hub:
     def __init__(self, settings: Settings, engine: Engine, library: Library, publisher: Publisher) -> None:
-        self._settings, self._engine, self._library, self._publisher = settings, engine, library, publisher
+        self._max_streams, self._engine = settings.max_streams, engine
+        self._library, self._publisher = library, publisher
         self.judge = Judge(engine, settings.false_accept)
         self.sessions: dict[str, Session] = {}
         self._due: dict[Session, None] = {}  # in order of arrival
@@ -42,68 +44,61 @@ class Hub:
             raise InputError(f"there is no live stream {name[:200]!r}")
         return self.sessions[name]
 
-    async def open(self, source: str, options: Open) -> Session:
-        name = uuid.uuid4().hex[:12] if options.stream is None else options.stream
-        if "/" in name or name != clean_name(name, "stream id"):
-            raise InputError("a stream id may hold no '/', no space at its ends and no decomposed accent")
-        own_claim = options.claim is not None or options.identify or options.record
-        claim = await self._ready(options.claim if own_claim else self._settings.claim)
-        if name in self.sessions:
-            raise InputError(f"the stream {name!r} is already open")
-        if len(self.sessions) >= self._settings.max_streams:
-            raise InputError(f"the daemon is at its limit of {self._settings.max_streams} streams")
-        stream = self._engine.open(options.rate, claim)
-        stream.forget_after_s = options.forget_after_s
-        session = self.sessions[name] = Session(name, source, options, stream)
-        if not options.record:
+    def open(self, opening: Opening, enrolling: bool = False, forget_after_s: float | None = None) -> Session:
+        check_stream_id(opening.stream)
+        if opening.stream in self.sessions:
+            raise InputError(f"the stream {opening.stream!r} is already open")
+        if len(self.sessions) >= self._max_streams:
+            raise InputError(f"the daemon is at its limit of {self._max_streams} streams")
+        stream = self._engine.open(opening.format.rate, opening.claim)
+        stream.forget_after_s = forget_after_s
+        session = self.sessions[opening.stream] = Session(opening, stream, enrolling)
+        if not enrolling:
             self._publisher.publish(session.state)
         return session
-
-    async def _ready(self, claim: str | None) -> str | None:
-        await self._library.refresh()
-        if claim is not None:
-            await self._library.require(claim := clean_name(claim))
-        elif self._settings.private:
-            await self._library.rebuild_all()
-        return claim
 
     def write(self, session: Session, pcm: bytes) -> None:
         if session.ending:
             return
         session.inbox += pcm
-        session.heard_at = time.monotonic()
         self._backlog += len(pcm)
-        if session.options.record:
-            session.recording += pcm
-            if len(session.recording) > LONGEST_ENROLMENT_S * session.bytes_per_s:
+        if session.recording is not None:
+            if len(session.recording) <= LONGEST_ENROLMENT_S * session.format.bytes_per_s:
+                session.recording += pcm
+            elif session.enrolling:
                 self.close(session, "too long")
-        if len(session.inbox) >= session.wanted:
-            flooding = self._backlog > TOTAL_BACKLOG_BYTES and len(session.inbox) > TOTAL_BACKLOG_BYTES / len(
-                self.sessions
-            )
-            if flooding or len(session.inbox) > STREAM_BACKLOG_BYTES:
+        if (waiting := len(session.inbox)) >= session.wanted:
+            flooding = self._backlog > TOTAL_BACKLOG_BYTES and waiting > TOTAL_BACKLOG_BYTES / len(self.sessions)
+            if flooding or waiting > STREAM_BACKLOG_BYTES:
                 self.close(session, "overrun")
             self._schedule(session)
 
-    def close(self, session: Session, reason: str = "closed") -> None:
-        """A stream that its sender closes is scored to its end; any other stops where it is."""
-        if reason != "closed":
-            self._backlog -= len(session.inbox)
-            session.inbox.clear()
-        if session.ending in (None, "closed"):
-            session.ending = reason
+    def restart(self, session: Session, form: Format) -> None:
+        """Forget all that the stream has heard, and take what follows in this format."""
+        self._discard_inbox(session)
+        session.format, session.restarting, session.recording = form, True, None
         self._schedule(session)
 
-    async def claim(self, session: Session, name: str | None) -> Event:
-        session.claim = await self._ready(name)
+    def close(self, session: Session, reason: str = "closed") -> None:
+        """What has arrived is still scored, unless the stream is being cut short."""
+        if reason not in ("closed", "idle"):
+            self._discard_inbox(session)
+            session.ending = reason
+        session.ending = session.ending or reason
+        self._schedule(session)
+
+    def _discard_inbox(self, session: Session) -> None:
+        self._backlog -= len(session.inbox)
+        session.inbox.clear()
+
+    def rejudge(self, session: Session) -> None:
         session.outdated = True
-        return await self.settled(session)
+        self._schedule(session)
 
     def speaker_changed(self, name: str) -> None:
         for session in self.sessions.values():
             if session.state.speaker == name:
-                session.outdated = True
-                self._schedule(session)
+                self.rejudge(session)
 
     async def settled(self, session: Session) -> Event:
         """Wait until all of a stream's audio has been scored, or until it has ended."""
@@ -135,7 +130,9 @@ class Hub:
         outdated = [session.stream for session in batch if session.outdated]
         for session in batch:
             del self._due[session]
-            session.outdated = False
+            if session.restarting:
+                self._engine.restart(session.stream, session.format.rate)
+            session.outdated = session.restarting = False
             self._backlog -= session.hand_over()
         behind = bool(self._due)
         try:
@@ -161,20 +158,24 @@ class Hub:
         ready = [session.stream for session in batch if session.stream.feed.ready]
         speaking = self._engine.listen(ready) if ready else []
         changed = {*speaking, *(stream for stream in outdated if stream.hearing.heard.speech_s)}
-        if judged := [each.stream for each in batch if each.stream in changed and not each.options.record]:
+        if judged := [each.stream for each in batch if each.stream in changed and not each.enrolling]:
             self.judge.judge(judged, self._library.roster)
         return changed
 
     def _report(self, session: Session, judged: bool) -> None:
-        before, verdict = session.state, session.stream.verdict
+        before, stream, verdict = session.state, session.stream, session.stream.verdict
         if judged or verdict.speaker != before.speaker or verdict.llr != before.llr:
             self._publish(session, "score")
         if verdict.decision != before.decision or (verdict.decision == "accept" and verdict.speaker != before.speaker):
             self._publish(session, "decision")
+        while stream.alerts:
+            self._publish(session, "alert", vars(stream.alerts.pop(0)))
+        if session.problem and session.problem != before.problem:
+            self._publish(session, "alert", {"kind": "problem"})
 
-    def _publish(self, session: Session, kind: EventType) -> None:
-        event = session.event(kind)
-        if not session.options.record:
+    def _publish(self, session: Session, kind: EventType, alert: dict[str, Any] | None = None) -> None:
+        event = session.event(kind, alert)
+        if not session.enrolling:
             self._publisher.publish(event)
 
     def _end(self, session: Session) -> None:
@@ -182,7 +183,7 @@ class Hub:
             session.stream.verdict = Verdict(session.stream.claim)
             self._report(session, judged=False)
         self._publish(session, "end")
-        self._backlog -= len(session.inbox)
+        self._discard_inbox(session)
         self._due.pop(session, None)
         del self.sessions[session.id]
         self._release(session, session.state)

@@ -13,6 +13,8 @@ import structlog
 
 from speakerd.engine.engine import LEAST_ENROLMENT_S, Engine
 from speakerd.engine.evidence import Evidence
+from speakerd.engine.judge import Judge
+from speakerd.engine.stream import Alert
 from speakerd.engine.units import HANDSETS, Audio, Floats
 from speakerd.engine.voice import Roster, Voice
 from speakerd.errors import InputError
@@ -46,7 +48,7 @@ class Library:
         self._vectors: dict[str, Floats] = {name: np.frombuffer(each, np.float32) for name, each in vectors.items()}
         self.unbuilt = set(self._store.unbuilt(self._bundle))
         self._loaded = WeakValueDictionary()
-        self.roster = Roster(self._vectors, self._voice)
+        self._list()
 
     def _changed(self, name: str, built: Built | None) -> None:
         if built:
@@ -56,7 +58,11 @@ class Library:
         self.unbuilt.discard(name)
         # A new mapping, so that a voice that scoring is loading at this moment goes into the old one.
         self._loaded = WeakValueDictionary({key: voice for key, voice in self._loaded.copy().items() if key != name})
-        self.roster = Roster(self._vectors, self._voice)
+        self._list()
+
+    def _list(self) -> None:
+        self.count = len(self._vectors) + len(self.unbuilt)
+        self.roster = Roster(self._vectors, self._voice, self._store.watchlists())
 
     def _voice(self, name: str) -> Voice | None:
         loaded = self._loaded
@@ -94,7 +100,7 @@ class Library:
 
     async def rebuild_all(self) -> None:
         """Bring every speaker that another bundle built up to this one. Their recordings are not touched."""
-        for name in list(self.unbuilt):
+        for name in sorted(self.unbuilt, key=lambda name: name not in self.roster.watchlists):
             try:
                 await self.require(name)
             except InputError as error:
@@ -116,13 +122,27 @@ class Library:
         handset = HANDSETS[int(voice.handsets.argmax())]
         return Built(self._bundle, voice.vector.tobytes(), archive.getvalue(), voice.speech_s, handset)
 
-    async def enrol(self, name: str, recordings: Sequence[Recording], mode: Mode) -> Speaker:
-        return await self._run(lambda: self._enrol(name, recordings, mode))
+    async def check_mode(self, name: str, mode: Mode) -> None:
+        await asyncio.to_thread(self._existing, name, mode)
 
-    def _enrol(self, name: str, recordings: Sequence[Recording], mode: Mode) -> Speaker:
-        before = self._store.speaker(name)
-        if before and mode == "new":
+    def _existing(self, name: str, mode: Mode) -> Speaker | None:
+        if (speaker := self._store.speaker(name)) and mode == "new":
             raise InputError(f"{name!r} is already enrolled; ask to add to them or to replace them")
+        return speaker
+
+    async def enrol(
+        self, name: str, recordings: Sequence[Recording], mode: Mode, judge: Judge
+    ) -> tuple[Speaker, list[Alert]]:
+        """Return the speaker, and an alert for each voice on a watchlist that the new recordings match."""
+        await self.refresh()
+        for listed in self.unbuilt & self.roster.watchlists.keys():
+            await self.require(listed)
+        return await self._run(lambda: self._enrol(name, recordings, mode, judge))
+
+    def _enrol(
+        self, name: str, recordings: Sequence[Recording], mode: Mode, judge: Judge
+    ) -> tuple[Speaker, list[Alert]]:
+        before = self._existing(name, mode)
         kept = self._store.recordings(name) if mode == "add" else []
         recordings = list(dict.fromkeys([*kept, *recordings]))  # the same audio twice is no more evidence
         if len(recordings) > MOST_RECORDINGS or sum(each.seconds for each in recordings) > LONGEST_ENROLMENT_S:
@@ -133,7 +153,15 @@ class Library:
         built = self._build(heard, LEAST_ENROLMENT_S)
         speaker = self._store.save(name, recordings, built, before)
         self._changed(name, built)
-        return speaker
+        return speaker, judge.screen([each for each in heard[len(kept) :] if each.speech_s], self.roster, name)
+
+    async def set_listed(self, watchlist: str, name: str, listed: bool) -> None:
+        if not listed and watchlist not in (await self.speaker(name)).watchlists:
+            raise InputError(f"{name!r} is not on the watchlist {watchlist!r}")
+        await self.refresh()
+        await self.require(name)
+        await self._run(lambda: self._store.set_listed(watchlist, name, listed))
+        await self._run(self._list)
 
     async def delete(self, name: str) -> None:
         await self.speaker(name)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from speakerd.engine.engine import LEAST_ENROLMENT_S
 from speakerd.engine.units import HIGHEST_RATE, LOWEST_RATE
 from speakerd.errors import InputError
 from speakerd.ingest.pcm import Encoding
@@ -20,6 +21,11 @@ def clean_name(name: str, kind: str = "speaker's name") -> str:
     if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise InputError(f"a {kind} must have 1 to {LONGEST_NAME} characters, and no control characters")
     return name
+
+
+def check_stream_id(stream: str) -> None:
+    if "/" in stream or stream != clean_name(stream, "stream id"):
+        raise InputError("a stream id may hold no '/', no space at its ends and no decomposed accent")
 
 
 class Request(Struct, tag_field="op", tag=str.lower, forbid_unknown_fields=True, kw_only=True):
@@ -64,6 +70,19 @@ class Enrol(Request):
     recordings: Annotated[tuple[Pcm, ...], Meta(max_length=MOST_RECORDINGS)] = ()
     streams: Annotated[tuple[str, ...], Meta(max_length=MOST_RECORDINGS)] = ()
     mode: Mode = "new"
+    speech_s: Annotated[float, Meta(ge=LEAST_ENROLMENT_S, le=120)] = 20  # to take from a live call
+
+
+class Watchlist(Request):
+    list: str
+    name: str
+    listed: bool = True
+
+
+class Allot(Request):
+    stream: str
+    claim: str | None = None
+    payloads: Annotated[tuple[str, ...], Meta(max_length=128)] = ()
 
 
 class Claim(Request):
@@ -89,5 +108,7 @@ class Close(Request):
     stream: str
 
 
-ControlRequest = Status | Snapshot | Subscribed | List | Show | Recordings | Delete | Enrol | Claim
+ControlRequest = (
+    Status | Snapshot | Subscribed | List | Show | Recordings | Delete | Enrol | Watchlist | Claim | Allot | Close
+)
 AudioRequest = Open | Sync | Close

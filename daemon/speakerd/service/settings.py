@@ -1,6 +1,6 @@
 """How a daemon is set up, and the limits on what it takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 LONGEST_NAME = 128
@@ -9,6 +9,9 @@ LONGEST_ENROLMENT_S = 600
 MOST_RECORDINGS = 200
 STREAM_BACKLOG_BYTES = 128 << 20
 TOTAL_BACKLOG_BYTES = 1 << 30
+CALL_ENROLMENT_S = 300  # the longest wait for enough speech in a live call
+CLAIM_AHEAD_S = 600
+MOST_CLAIMS_AHEAD = 100_000
 QUEUED_EVENTS = 20_000  # for each subscriber
 
 
@@ -26,4 +29,15 @@ class Settings:
     device: str | None = None
     files: tuple[Path, ...] = ()
     channel: int | None = None
+    rtp: str | None = None
+    rtp_payloads: tuple[str, ...] = ()
+    rtp_idle_s: float = 10.0
+    audiosocket: str | None = None
+    audiosocket_rate: int | None = None
+    allow: tuple[str, ...] = ()
+    http: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    twilio_url: str | None = None
+    twilio_auth_token: str | None = field(default=None, repr=False)
     private: bool = False  # serves one command: other programs do not find it, and it rebuilds only on demand

@@ -11,12 +11,15 @@ import structlog
 from speakerd.engine.units import BLOCKS_PER_S, Audio
 from speakerd.ingest import microphone
 from speakerd.ingest.files import read_audio
+from speakerd.ingest.legs import Opening
+from speakerd.ingest.pcm import Format
+from speakerd.service.claims import Claims
 from speakerd.service.hub import Hub
-from speakerd.service.requests import Open
+from speakerd.service.session import Session
 from speakerd.service.settings import Settings
 
 log = structlog.get_logger()
-Source = Callable[[Hub], Awaitable[None]]
+Source = Callable[[Hub, Claims], Awaitable[None]]
 
 
 def local_sources(settings: Settings) -> list[Source]:
@@ -28,8 +31,8 @@ def local_sources(settings: Settings) -> list[Source]:
 
 
 def _file(name: str, audio: Audio) -> Source:
-    async def play(hub: Hub) -> None:
-        session = await hub.open("file", Open(audio.rate, name, "f32"))
+    async def play(hub: Hub, claims: Claims) -> None:
+        session = hub.open(Opening("file", name, Format(audio.rate, "f32"), claims.of(name, None)))
         started, size = time.monotonic(), audio.rate // BLOCKS_PER_S
         for first in range(0, len(audio.samples), size):
             await asyncio.sleep(started + (first + size) / audio.rate - time.monotonic())
@@ -40,9 +43,12 @@ def _file(name: str, audio: Audio) -> Source:
 
 
 def _microphone(device: microphone.Microphone) -> Source:
-    async def listen(hub: Hub) -> None:
-        options = Open(microphone.RATE, "mic", "f32", forget_after_s=microphone.FORGET_AFTER_S)
-        session, loop, stop = await hub.open("microphone", options), asyncio.get_running_loop(), threading.Event()
+    async def listen(hub: Hub, claims: Claims) -> None:
+        def start() -> Session:
+            opening = Opening("microphone", "mic", Format(microphone.RATE, "f32"), claims.of("mic", None))
+            return hub.open(opening, forget_after_s=microphone.FORGET_AFTER_S)
+
+        session, loop, stop = start(), asyncio.get_running_loop(), threading.Event()
 
         def capture() -> None:
             with closing(device.chunks()) as chunks:
@@ -56,7 +62,7 @@ def _microphone(device: microphone.Microphone) -> Source:
             while not capturing.done():
                 await asyncio.wait([capturing], timeout=1)
                 if session.state.type == "end" and session.ending != "shutdown":
-                    session = await hub.open("microphone", options)
+                    session = start()
             capturing.result()
         finally:
             stop.set()

@@ -16,7 +16,7 @@ FORMAT = 1
 INDEX = "speakers.json"
 LARGEST_MEMBER = 32 << 20
 
-Enrolment = tuple[str, list[Recording]]
+Enrolment = tuple[str, list[Recording], list[str]]  # name, recordings, watchlists
 
 
 def write_archive(path: Path, enrolments: Iterable[Enrolment]) -> int:
@@ -25,11 +25,11 @@ def write_archive(path: Path, enrolments: Iterable[Enrolment]) -> int:
     speakers: list[dict[str, object]] = []
     try:
         with open(descriptor, "wb") as file, zipfile.ZipFile(file, "w") as archive:
-            for name, recordings in enrolments:
+            for name, recordings, watchlists in enrolments:
                 members = [f"{len(speakers) + 1}/{number + 1}.wav" for number in range(len(recordings))]
                 for member, recording in zip(members, recordings, strict=True):
                     archive.writestr(member, _wav(recording))
-                speakers.append({"name": name, "recordings": members})
+                speakers.append({"name": name, "recordings": members, "watchlists": watchlists})
             archive.writestr(INDEX, json.dumps({"format": FORMAT, "speakers": speakers}, indent=2, ensure_ascii=False))
     except BaseException:
         path.unlink()
@@ -46,7 +46,8 @@ def read_archive(path: Path) -> Iterator[Enrolment]:
             if index["format"] > FORMAT:
                 raise InputError(f"{path} has format {index['format']}, from a newer speakerd; this one reads {FORMAT}")
             for speaker in index["speakers"]:
-                yield speaker["name"], [_recording(archive.read(member)) for member in speaker["recordings"]]
+                recordings = [_recording(archive.read(member)) for member in speaker["recordings"]]
+                yield speaker["name"], recordings, speaker["watchlists"]
     except (zipfile.BadZipFile, zlib.error, wave.Error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a speakerd export, or is damaged: {error}") from None
 

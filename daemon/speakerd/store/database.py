@@ -1,12 +1,13 @@
 """The SQLite store. Recordings are the enrolment; voices are a cache of what one bundle makes of them."""
 
+import json
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from speakerd.errors import InputError
 
@@ -23,7 +24,10 @@ _SCHEMA = (
     """CREATE TABLE voices (
         name TEXT PRIMARY KEY REFERENCES speakers ON DELETE CASCADE,
         bundle TEXT NOT NULL, vector BLOB NOT NULL, arrays BLOB NOT NULL)""",
+    """CREATE TABLE watchlists (
+        name TEXT NOT NULL REFERENCES speakers ON DELETE CASCADE, list TEXT NOT NULL, PRIMARY KEY (name, list))""",
 )
+_SPEAKERS = "SELECT *, (SELECT json_group_array(list) FROM watchlists WHERE name = speakers.name) FROM speakers"
 
 
 class Recording(NamedTuple):
@@ -43,6 +47,7 @@ class Speaker(NamedTuple):
     audio_s: float
     speech_s: float
     handset: str
+    watchlists: list[str]
 
 
 class Built(NamedTuple):
@@ -100,7 +105,7 @@ class Store:
 
     def speakers(self) -> list[Speaker]:
         with self._using() as db:
-            return [Speaker(*row) for row in db.execute("SELECT * FROM speakers ORDER BY name")]
+            return [_from_row(row) for row in db.execute(f"{_SPEAKERS} ORDER BY name")]
 
     def speaker(self, name: str) -> Speaker | None:
         with self._using() as db:
@@ -127,12 +132,14 @@ class Store:
     def save(self, name: str, recordings: Sequence[Recording], built: Built, before: Speaker | None) -> Speaker:
         """Make `recordings` the whole enrolment, provided that the speaker still is as `before`."""
         now, audio_s = time.time(), sum(recording.seconds for recording in recordings)
-        speaker = Speaker(name, before.created if before else now, now, len(recordings), audio_s, *built[-2:])
+        created, lists = (before.created, before.watchlists) if before else (now, [])
+        speaker = Speaker(name, created, now, len(recordings), audio_s, built.speech_s, built.handset, lists)
         with self._writing() as db:
             if _speaker(db, name) != before:
                 raise InputError(f"another program changed {name!r} meanwhile; try again")
             db.execute("DELETE FROM speakers WHERE name = ?", (name,))
-            db.execute("INSERT INTO speakers VALUES (?, ?, ?, ?, ?, ?, ?)", speaker)
+            db.execute("INSERT INTO speakers VALUES (?, ?, ?, ?, ?, ?, ?)", speaker[:-1])
+            db.executemany("INSERT INTO watchlists VALUES (?, ?)", [(name, each) for each in lists])
             db.executemany("INSERT INTO recordings VALUES (NULL, ?, ?, ?)", [(name, *each) for each in recordings])
             db.execute("INSERT INTO voices VALUES (?, ?, ?, ?)", (name, *built[:3]))
         return speaker
@@ -143,11 +150,26 @@ class Store:
             if _speaker(db, speaker.name) == speaker:
                 db.execute("REPLACE INTO voices VALUES (?, ?, ?, ?)", (speaker.name, *built[:3]))
 
+    def watchlists(self) -> dict[str, list[str]]:
+        """The lists of each speaker who is on any."""
+        with self._using() as db:
+            rows = db.execute("SELECT name, json_group_array(list) FROM watchlists GROUP BY name")
+            return {name: json.loads(lists) for name, lists in rows}
+
+    def set_listed(self, watchlist: str, name: str, listed: bool) -> None:
+        removal = "DELETE FROM watchlists WHERE name = ? AND list = ?"
+        with self._writing() as db:
+            db.execute("REPLACE INTO watchlists VALUES (?, ?)" if listed else removal, (name, watchlist))
+
     def delete(self, name: str) -> None:
         with self._writing() as db:
             db.execute("DELETE FROM speakers WHERE name = ?", (name,))
 
 
 def _speaker(db: sqlite3.Connection, name: str) -> Speaker | None:
-    row = db.execute("SELECT * FROM speakers WHERE name = ?", (name,)).fetchone()
-    return Speaker(*row) if row else None
+    row = db.execute(f"{_SPEAKERS} WHERE name = ?", (name,)).fetchone()
+    return _from_row(row) if row else None
+
+
+def _from_row(row: tuple[Any, ...]) -> Speaker:
+    return Speaker._make((*row[:-1], json.loads(row[-1])))

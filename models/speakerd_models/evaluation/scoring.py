@@ -82,8 +82,8 @@ def _test(
         spoken = [i for i, stream in enumerate(streams) if stream.speech_s and tried[i]]
         if not spoken:
             continue
-        summaries = engine.summarise([streams[i].hearing.heard for i in spoken])
-        results = engine.compare([streams[i] for i in spoken], summaries, [tried[i] for i in spoken], NORMS)
+        summaries = engine.summarise(many := [streams[i].hearing.heard for i in spoken])
+        results = engine.compare(many, summaries, [tried[i] for i in spoken], NORMS)
         rows = np.isin(owners, spoken) & answerable
         for norm, trials in zip(NORMS, results, strict=True):
             looks[norm][rows, column] = trials.scores

@@ -123,4 +123,4 @@ class Sounds:
 
 
 def _recorded(clips: Sequence[Array], size: int, rate: int, rng: Rng) -> Array:
-    return excerpt(clips[rng.integers(len(clips))], size, rate, rng, speed=np.exp(rng.uniform(-0.35, 0.35)))
+    return excerpt(clips[int(rng.integers(len(clips)))], size, rate, rng, speed=np.exp(rng.uniform(-0.35, 0.35)))

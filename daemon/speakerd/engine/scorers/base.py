@@ -19,10 +19,6 @@ class Scorer(ABC):
     def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:  # noqa: B027
         """Keep what is needed of a new block from each stream, beyond the features and tokens."""
 
-    def warm_up(self, heard: Evidence) -> None:
-        """Run each kernel once. `heard` has features and tokens, but has not been through `fold`."""
-        self.score(heard, self.summarise([heard])[0], self.enrol([heard]), Tape())
-
     @abstractmethod
     def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
         """Make a speaker's model."""

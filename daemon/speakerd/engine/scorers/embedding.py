@@ -52,13 +52,10 @@ class Embedding(Scorer):
                 buckets.append(new)
             buckets.forget_before(heard.blocks.first // BUCKET_BLOCKS)
 
-    def warm_up(self, heard: Evidence) -> None:
-        """There are no kernels."""
-
     @staticmethod
     def moments(heard: Evidence) -> Floats:
-        buckets = heard.tapes["moments"]
-        return np.ones(len(buckets), np.float32) @ buckets.rows
+        buckets = heard.tapes["moments"].since(heard.blocks.first // BUCKET_BLOCKS)
+        return np.ones(len(buckets), np.float32) @ buckets
 
     def embed(self, moments: Floats) -> Floats:
         """Rows of summed moments to unit vectors."""

@@ -27,28 +27,31 @@ def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Array
     """Set all templates of each phone side by side, so that one pass of SIMD loops warps against them all.
 
     `columns` holds, phone after phone, a [DIMENSIONS + 1, width] matrix of -2y and |y|^2 for the frames y.
-    `templates` holds (first column, last column, speaker); `phones` the bounds of each phone in both.
+    `templates` holds (first column, last column, speaker, first frame in the speaker's speech), and `phones` the
+    bounds of each phone in both.
     """
-    by_phone: list[list[tuple[int, Floats]]] = [[] for _ in PHONES]
+    by_phone: list[list[tuple[int, int, Floats]]] = [[] for _ in PHONES]
     for speaker, recordings in enumerate(speakers):
+        before = 0
         for heard in recordings:
             frames = restore(heard.features.rows) @ projection if len(heard.tokens) else projection
             for phone, start, length in heard.tokens.rows.tolist():
-                by_phone[phone].append((speaker, frames[start - heard.features.first :][:length]))
+                by_phone[phone].append((speaker, before + start, frames[start : start + length]))
+            before += heard.features.end
     columns, templates, phones = [], [], [(0, 0)]
     for tokens in by_phone:
-        width = -(-sum(len(frames) + GAP for _, frames in tokens) // _LANES) * _LANES
+        width = -(-sum(len(frames) + GAP for *_, frames in tokens) // _LANES) * _LANES
         matrix, end = np.zeros((DIMENSIONS + 1, width), np.float32), 0
         matrix[-1] = FAR**2
-        for speaker, frames in tokens:
+        for speaker, place, frames in tokens:
             start, end = end + GAP, end + GAP + len(frames)
             matrix[:-1, start:end], matrix[-1, start:end] = -2 * frames.T, (frames * frames).sum(axis=1)
-            templates.append((start, end - 1, speaker))
+            templates.append((start, end - 1, speaker, place))
         columns.append(matrix.ravel())
         phones.append((phones[-1][0] + matrix.size, len(templates)))
     return {
         "columns": np.concatenate(columns),
-        "templates": np.array(templates, np.int32).reshape(-1, 3),
+        "templates": np.array(templates, np.int32).reshape(-1, 4),
         "phones": np.array(phones, np.int64),
     }
 
@@ -86,9 +89,9 @@ def _extend(before: Floats, distances: Floats, after: Floats) -> None:
 def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Array, phones: Array, count: int) -> Floats:
     """For each token and each of `count` speakers, the mean distance along its best warping path.
 
-    `frames` begin with the first token.
+    A last column says where the token's closest template of all begins. `frames` begin with the first token.
     """
-    best = np.full((len(tokens), count), FAR)
+    best = np.full((len(tokens), count + 1), FAR)
     widest = np.diff(phones[:, 0].copy()).max() // (DIMENSIONS + 1)
     scratch = np.empty((4, widest), np.float32)
     for i in range(len(tokens)):
@@ -111,19 +114,24 @@ def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Arra
             if t + 1 < length:
                 _extend(before, odd, after)
         ends = before if length % 2 else after
+        closest = FAR
         for k in range(len(own)):
-            if ends[own[k, 1]] < FAR / 2:
-                best[i, own[k, 2]] = min(best[i, own[k, 2]], ends[own[k, 1]] / length)
+            total = ends[own[k, 1]]
+            if total < FAR / 2:
+                best[i, own[k, 2]] = min(best[i, own[k, 2]], total / length)
+                if total < closest:
+                    closest = total
+                    best[i, count] = own[k, 3]
     return best
 
 
 @njit(cache=True, nogil=True)
 def trimmed_means(distances: Floats, tokens: Array) -> Floats:
-    """For each speaker, the mean distance over the frames of the best KEPT_SHARE of the tokens.
+    """From `best_matches`, each speaker's mean distance over the frames of the best KEPT_SHARE of the tokens.
 
     Tokens that matched nothing are never kept. NaN if all are such.
     """
-    means = np.full(distances.shape[1], np.nan, np.float32)
+    means = np.full(distances.shape[1] - 1, np.nan, np.float32)
     kept = int(np.ceil(KEPT_SHARE * len(tokens)))
     for speaker in range(len(means)):
         own = distances[:, speaker].copy()

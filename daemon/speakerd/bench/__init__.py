@@ -1,0 +1,1 @@
+"""Measures a real daemon under live calls, on loopback."""

@@ -1,0 +1,30 @@
+"""What a wire parser talks to. The parsers do no I/O: a listener feeds them, and they write to legs."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from speakerd.ingest.pcm import Format
+
+
+class Opening(NamedTuple):
+    source: str
+    stream: str
+    format: Format
+    claim: str | None = None
+
+
+class Leg(Protocol):
+    """One direction of a call."""
+
+    def write(self, pcm: bytes) -> None: ...
+
+    def restart(self, form: Format) -> None:
+        """What follows may be another person, in another format: nothing heard so far counts."""
+
+    def report(self, problem: str) -> None:
+        """Say why the audio cannot be scored."""
+
+    def close(self, reason: str, packets: dict[str, int] | None = None) -> None: ...
+
+
+OpenLeg = Callable[[Opening], Leg]  # raises InputError to refuse

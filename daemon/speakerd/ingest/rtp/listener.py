@@ -1,0 +1,106 @@
+"""A UDP port that takes RTP."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from speakerd.errors import InputError
+from speakerd.ingest.addresses import Address, Allowed, listening_socket
+from speakerd.ingest.legs import Leg, Opening, OpenLeg
+from speakerd.ingest.pcm import Format
+from speakerd.ingest.rtp.packet import Payloads, parse
+from speakerd.ingest.rtp.sender import JITTER_S, Sender
+
+log = structlog.get_logger()
+MOST_SENDERS = 10_000
+RECEIVE_BUFFER = 4 << 20
+_BURST = 2_000
+
+
+class _Peer:
+    __slots__ = ("heard_at", "sender")
+
+    def __init__(self, sender: Sender | None, now: float) -> None:
+        self.sender, self.heard_at = sender, now  # no sender once refused, until it has gone quiet
+
+
+class RtpPort:
+    """Takes many calls, a stream for each sender; or, given `stream`, one call from the first sender."""
+
+    def __init__(
+        self, address: Address, allowed: Allowed, payloads: Payloads, open_leg: OpenLeg, stream: str | None = None
+    ) -> None:
+        self._allowed, self._payloads, self._open_leg, self._stream = allowed, payloads, open_leg, stream
+        self._socket = listening_socket(address, socket.SOCK_DGRAM)
+        with suppress(OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
+        self.address = Address(*self._socket.getsockname()[:2])
+        self._peers: dict[tuple[str, int], _Peer] = {}
+        self._taken = False
+        self._resume: asyncio.Handle | None = None
+
+    async def serve(self, idle_s: float, rest_s: Callable[[], float], first_s: float | None = None) -> None:
+        """For a port of one call, return when that has ended, or has not begun within `first_s`."""
+        loop, started = asyncio.get_running_loop(), time.monotonic()
+
+        def read() -> None:
+            if self._read() and (pause_s := rest_s()) > 0.002:  # wake once for many packets
+                loop.remove_reader(self._socket)
+                self._resume = loop.call_later(pause_s, loop.add_reader, self._socket, read)
+
+        loop.add_reader(self._socket, read)
+        try:
+            while first_s is None or self._peers or (not self._taken and time.monotonic() - started < first_s):
+                await asyncio.sleep(JITTER_S)
+                self._sweep(idle_s)
+        finally:
+            if self._resume:
+                self._resume.cancel()
+            loop.remove_reader(self._socket)
+            self._socket.close()
+
+    def _read(self) -> bool:
+        """Return whether nothing is left to read."""
+        now = time.monotonic()
+        for _ in range(_BURST):
+            try:
+                datagram, origin = self._socket.recvfrom(65_536)
+            except OSError:
+                return True
+            if (packet := parse(datagram)) and (peer := self._peers.get(origin) or self._admit(origin, now)):
+                peer.heard_at = now
+                try:
+                    if peer.sender:
+                        peer.sender.push(packet, now)
+                except InputError as error:
+                    log.warning("a call was refused", source="rtp", sender=str(Address(*origin[:2])), cause=str(error))
+                    peer.sender = None
+        return False
+
+    def _admit(self, origin: tuple[str, int], now: float) -> _Peer | None:
+        if self._taken or len(self._peers) >= MOST_SENDERS or not self._allowed.admits(origin[0]):
+            return None
+
+        def open_leg(form: Format) -> Leg:
+            if self._taken:
+                raise InputError("the port was allotted to another sender's call")
+            self._taken = self._stream is not None
+            return self._open_leg(Opening("rtp", self._stream or f"rtp-{Address(*origin[:2])}", form))
+
+        peer = self._peers[origin] = _Peer(Sender(open_leg, self._payloads), now)
+        return peer
+
+    def _sweep(self, idle_s: float) -> None:
+        now = time.monotonic()
+        for origin, peer in list(self._peers.items()):
+            if peer.sender and now - peer.heard_at > JITTER_S:
+                with suppress(InputError):
+                    peer.sender.flush(now)
+            if now - peer.heard_at > idle_s:
+                del self._peers[origin]
+                if peer.sender:
+                    peer.sender.close("idle", now)

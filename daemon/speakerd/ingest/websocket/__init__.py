@@ -1,0 +1,1 @@
+"""The WebSocket dialects of Twilio, FreeSWITCH and Asterisk."""

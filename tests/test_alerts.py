@@ -1,0 +1,133 @@
+import threading
+
+import numpy as np
+import pytest
+
+from speakerd.engine.change import DRIFT, LEAST_EARLIER_S, RECENT_S, greatest_drop
+from speakerd.engine.units import Audio
+from speakerd_client import DaemonError
+from speakerd_models.training.codecs import round_trip
+from support import CLIPS, at_rate, s16, until_end
+
+
+def alerts_of(client, audio, claim="owner"):
+    """A call's events, and its alerts."""
+    events, stream = client.subscribe(), client.open(audio.rate, claim)
+    stream.send(s16(audio))
+    stream.close()
+    heard = until_end(events)
+    return heard, [event for event in heard if event.type == "alert"]
+
+
+@pytest.fixture
+def watched(client, clips):
+    client.enrol("fraudster", [(16_000, s16(clips["impostor-enrolment"]))])
+    client.set_listed("fraud", "fraudster")
+    yield
+    client.delete("fraudster")
+
+
+def test_a_voice_on_a_watchlist_raises_one_alert_whoever_it_claims_to_be(client, clips, watched):
+    heard, (alert,) = alerts_of(client, at_rate(clips["impostor"], 8_000))
+    assert (alert.alert["kind"], alert.alert["speaker"], alert.alert["watchlists"]) == (
+        "watchlist",
+        "fraudster",
+        ["fraud"],
+    )
+    assert (heard[-1].speaker, heard[-1].decision, heard[-1].alerts) == ("owner", "reject", ["watchlist"])
+    assert alerts_of(client, clips["owner"])[1] == []
+
+
+def test_a_new_enrolment_is_compared_with_the_watchlists(daemon, client, watched):
+    events = client.subscribe()
+    assert "matches fraudster, who is on the watchlist fraud" in daemon.run("enroll", "alias", CLIPS["impostor"]).stdout
+    event = events.receive(30)
+    assert (event.type, event.source, event.speaker, event.alert["speaker"]) == (
+        "alert",
+        "enrolment",
+        "alias",
+        "fraudster",
+    )
+    assert "alert" not in daemon.run("enroll", "alias", CLIPS["owner"], "--replace").stdout
+    assert "alert" not in daemon.run("enroll", "fraudster", CLIPS["impostor"], "--add").stdout
+    assert client.speaker("fraudster")["watchlists"] == ["fraud"]
+    client.delete("alias")
+
+
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_another_voice_taking_over_withdraws_the_accept(client, clips, repeats):
+    start = np.tile(clips["owner"].samples, repeats)
+    heard, (alert,) = alerts_of(client, Audio(np.r_[start, clips["impostor"].samples], 16_000))
+    change_s = len(start) / 16_000
+    accepted = [event.audio_s for event in heard if event.decision == "accept"]
+    assert alert.alert["kind"] == "speaker_change"
+    assert change_s < alert.audio_s < change_s + 8
+    assert change_s - 1 < max(accepted) < alert.audio_s
+    assert heard[-1].decision == "reject"
+
+
+@pytest.mark.parametrize("codec", ["mu-law", "gsm", "opus"])
+@pytest.mark.parametrize("claim", ["owner", None])
+def test_a_replay_of_the_enrolment_is_never_accepted(client, clips, codec, claim):
+    part = at_rate(clips["enrolment"], 8_000).samples[51_234:][:64_000]
+    heard, (alert,) = alerts_of(client, Audio(round_trip(part, 8_000, codec, 12_000), 8_000), claim)
+    assert (alert.alert["kind"], alert.alert["speaker"]) == ("replay", "owner")
+    assert "accept" not in {event.decision for event in heard}
+    assert heard[-1].decision == "reject"
+
+
+def test_a_late_claim_finds_a_replay_that_came_earlier(client, clips):
+    client.enrol("other", [(16_000, s16(clips["impostor-enrolment"]))])
+    stream = client.open(16_000, "other")
+    stream.send(s16(clips["enrolment"])[:320_000] + s16(clips["owner"])[:200_000])
+    stream.sync()
+    late = client.claim(stream.id, "owner")
+    assert (late.decision, late.alerts) == ("reject", ["replay"])
+    stream.close()
+    client.delete("other")
+
+
+def speak_until(stream, pcm, done):
+    for start in range(0, len(pcm), 8_000):
+        if done.wait(0.5 if start == 0 else 0.02):
+            return
+        stream.send(pcm[start : start + 8_000])
+        stream.sync()
+
+
+def test_a_speaker_is_enrolled_from_a_live_call(daemon, client, clips):
+    def enrol(pcm):
+        with daemon.client() as caller:
+            stream, done = caller.open(16_000, identify=True), threading.Event()
+            (speaking := threading.Thread(target=speak_until, args=(stream, pcm, done))).start()
+            try:
+                return client.enrol_from_call("caller", stream.id, speech_s=16), stream.id
+            finally:
+                done.set()
+                speaking.join()
+                assert "replay" not in stream.close().alerts
+
+    with pytest.raises(DaemonError, match="another voice took over"):
+        enrol(s16(clips["owner"]) + s16(clips["impostor-enrolment"]))
+    assert 15 < enrol(s16(clips["impostor-enrolment"]))[0]["speaker"]["speech_s"] < 20
+    assert daemon.run("verify", "caller", CLIPS["impostor"]).returncode == 0
+    client.delete("caller")
+
+
+@pytest.mark.parametrize("count", [1, 5, 6, 20, 64])
+def test_the_change_kernel_agrees_with_plain_numpy(count):
+    rng = np.random.default_rng(count)
+    units = rng.normal(0.2, 1, (count + 1, 50))
+    *units, voice = units / np.linalg.norm(units, axis=1, keepdims=True)
+    units, weights = np.array(units), rng.uniform(20, 80, count)
+    cosines, pairs = units @ units.T, np.outer(weights, weights) * (1 - np.eye(count))
+
+    def drop(seconds):
+        old, new = slice(-seconds), slice(-seconds, None)
+        within, across = (np.average(cosines[old, part], weights=pairs[old, part]) for part in (old, new))
+        before, after = (np.average(units[part] @ voice, weights=weights[part]) for part in (old, new))
+        return (within - across + before / 2 - after) / np.sqrt(1 / seconds + 1 / (count - seconds) + DRIFT)
+
+    tried = [(drop(seconds), seconds) for seconds in RECENT_S if count - seconds >= LEAST_EARLIER_S]
+    found = greatest_drop((units * weights[:, None]).astype(np.float32), voice.astype(np.float32))
+    assert found == pytest.approx(max([(0, 0), *tried]), abs=1e-4)
