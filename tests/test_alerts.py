@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from speakerd.engine.change import DRIFT, LEAST_EARLIER_S, RECENT_S, greatest_drop
+from speakerd.engine.change import DRIFT, EARLIER_SHARE, LEAST_EARLIER_S, RECENT_S, greatest_drop
 from speakerd.engine.units import Audio
 from speakerd_client import DaemonError
 from speakerd_models.training.codecs import round_trip
@@ -117,17 +117,17 @@ def test_a_speaker_is_enrolled_from_a_live_call(daemon, client, clips):
 @pytest.mark.parametrize("count", [1, 5, 6, 20, 64])
 def test_the_change_kernel_agrees_with_plain_numpy(count):
     rng = np.random.default_rng(count)
-    units = rng.normal(0.2, 1, (count + 1, 50))
-    *units, voice = units / np.linalg.norm(units, axis=1, keepdims=True)
-    units, weights = np.array(units), rng.uniform(20, 80, count)
+    units, weights = rng.normal(0.2, 1, (count, 50)), rng.uniform(20, 80, count)
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
     cosines, pairs = units @ units.T, np.outer(weights, weights) * (1 - np.eye(count))
 
     def drop(seconds):
         old, new = slice(-seconds), slice(-seconds, None)
-        within, across = (np.average(cosines[old, part], weights=pairs[old, part]) for part in (old, new))
-        before, after = (np.average(units[part] @ voice, weights=weights[part]) for part in (old, new))
-        return (within - across + before / 2 - after) / np.sqrt(1 / seconds + 1 / (count - seconds) + DRIFT)
+        means = [np.average(cosines[part], weights=pairs[part]) for part in ((old, old), (new, new), (old, new))]
+        return np.dot(means, [EARLIER_SHARE, 1 - EARLIER_SHARE, -1]) / np.sqrt(
+            1 / seconds + 1 / (count - seconds) + DRIFT
+        )
 
     tried = [(drop(seconds), seconds) for seconds in RECENT_S if count - seconds >= LEAST_EARLIER_S]
-    found = greatest_drop((units * weights[:, None]).astype(np.float32), voice.astype(np.float32))
+    found = greatest_drop((units * weights[:, None]).astype(np.float32))
     assert found == pytest.approx(max([(0, 0), *tried]), abs=1e-4)

@@ -48,8 +48,8 @@ class Tap:
     def report(self, problem):
         self.notes.append(problem)
 
-    def close(self, reason, packets=None):
-        self.notes.append((reason, packets))
+    def close(self, reason):
+        self.notes.append(("close", reason))
 
 
 def receive(datagrams, payloads=(), step_s=0.02):
@@ -59,6 +59,7 @@ def receive(datagrams, payloads=(), step_s=0.02):
         if packet := parse(datagram):
             sender.push(packet, n * step_s)
     sender.close("idle", len(datagrams) * step_s)
+    tap.notes[-1] = (tap.notes[-1][1], sender.counts)
     return tap
 
 
@@ -110,6 +111,12 @@ def test_an_unsupported_codec_is_named_once_and_never_decoded(payload_type, name
     tap = receive([rtp(bytes(20), n, 160 * n, payload_type) for n in range(50)])
     assert tap.audio == b""
     assert [named in note for note in tap.notes if isinstance(note, str)] == [True]
+
+
+def test_a_change_to_an_unsupported_codec_clears_the_evidence():
+    tap = receive([*numbered(range(5)), *(rtp(bytes(20), n, 160 * n, 18) for n in range(5, 10))])
+    assert tap.notes[1][0] == "restart"
+    assert "G.729" in tap.notes[2]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +199,7 @@ def test_audiosocket_takes_every_rate_and_passes_over_digits(kind, rate):
         b"ab",
         str(uuid.UUID(int=7)),
         (rate, "s16"),
-        ("closed", None),
+        ("close", "closed"),
     )
 
 
@@ -229,7 +236,7 @@ def test_no_messages_crash_a_websocket_dialect_or_leave_a_leg_open(kind, sent):
         with suppress(InputError):
             dialect.text(message) if isinstance(message, str) else dialect.binary(message)
     dialect.close("closed")
-    assert 2 * tap.notes.count(("closed", None)) == len(tap.notes)
+    assert 2 * tap.notes.count(("close", "closed")) == len(tap.notes)
 
 
 def test_twilio_audio_before_its_start_or_on_another_track_is_passed_over():

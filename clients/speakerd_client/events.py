@@ -36,7 +36,7 @@ class Event:
     alert: dict[str, Any] | None = None  # in an `alert` event: its `kind`, and what goes with that
     problem: str | None = None  # why the audio cannot be scored
     reason: str | None = None  # in an `end` event: why
-    packets: dict[str, int] | None = None  # in the `end` event of an RTP stream: received, lost and duplicates
+    packets: dict[str, int] | None = None  # of an RTP stream: received, lost and duplicates
 
     @classmethod
     def from_map(cls, keys: Mapping[str, Any]) -> "Event":

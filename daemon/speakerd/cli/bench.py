@@ -30,8 +30,6 @@ def bench(
 
     Each FILE is a caller: its first 30 s are enrolled, and the rest is played. The default is the demo's voice.
     """
-    import resource
-
     import numpy as np
     import soxr
 
@@ -39,11 +37,10 @@ def bench(
     from speakerd.engine.units import NARROW_RATE
     from speakerd.ingest.files import read_audio
     from speakerd.ingest.pcm import encode_s16
+    from speakerd.service.sockets import allow_many_sockets
     from speakerd_models.demo import CLIPS
 
-    resource.setrlimit(
-        resource.RLIMIT_NOFILE, (min(20_000, most := resource.getrlimit(resource.RLIMIT_NOFILE)[1]), most)
-    )
+    allow_many_sockets()
     audio = [soxr.resample(*read_audio(path), NARROW_RATE) for path in files or (CLIPS["enrolment"], CLIPS["owner"])]
     sides = [np.split(samples, [ENROLMENT_S * NARROW_RATE]) for samples in audio] if files else [audio]
     for path, (_, rest) in zip(files, sides, strict=False):

@@ -1,5 +1,6 @@
 """The entry point, and how errors reach the user."""
 
+import io
 import os
 import sys
 import traceback
@@ -48,4 +49,6 @@ def _run() -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not fail a command in an ASCII locale
     sys.exit(_run())

@@ -50,6 +50,7 @@ def serve(bundle: Path | None, log_level: str, **settings: Any) -> None:
     from speakerd.service import daemon
     from speakerd.service.logs import configure_logs
     from speakerd.service.settings import Settings
+    from speakerd.service.sockets import allow_many_sockets
     from speakerd_models.bundle import load_bundle
     from speakerd_models.demo import CLIPS
 
@@ -61,5 +62,6 @@ def serve(bundle: Path | None, log_level: str, **settings: Any) -> None:
 
     samples, rate = read_audio(CLIPS["owner"])
     rehearsal = Audio(samples[: REHEARSAL_S * rate], rate)
+    allow_many_sockets()
     configure_logs(logging.getLevelNamesMapping()[log_level.upper()])
     uvloop.run(run())

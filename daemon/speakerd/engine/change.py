@@ -16,16 +16,23 @@ from speakerd.engine.units import Floats
 RECENT_S = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # the stretches that are tried, in the embedding's buckets
 LEAST_EARLIER_S = 4
 DRIFT = 0.25  # the variance that no length averages out, over that of one second
-CHANGE = 0.17  # the drop at which the earlier speech is taken to be someone else's
-DOUBT = 0.1  # the drop, counting the enrolled voice too, at which `accept` is withheld
+EARLIER_SHARE = 0.75  # of the likeness that one voice is expected to have with itself; the rest is the recent part's
+CHANGE = 0.18  # the drop at which the earlier speech is taken to be someone else's
+DOUBT = 0.09  # the drop at which `accept` is withheld
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def greatest_drop(vectors: Floats, voice: Floats) -> tuple[float, int]:
+def _likeness(total: Floats, weights: Floats) -> float:
+    """The weighted mean cosine of different rows, from their sum."""
+    squares = np.dot(weights, weights)
+    return (np.dot(total, total) - squares) / (weights.sum() ** 2 - squares)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def greatest_drop(vectors: Floats) -> tuple[float, int]:
     """The greatest fall in likeness of any recent stretch, weighted by how sure it is, and that stretch's length.
 
-    A row is a unit vector times its amount of speech. The stretch also falls by how far its likeness to `voice`
-    is under half that of the earlier speech; give zeros for no voice.
+    A row is a unit vector times its amount of speech.
     """
     count, width = vectors.shape
     weights, earlier = np.empty(count, np.float32), np.zeros(width, np.float32)
@@ -44,34 +51,23 @@ def greatest_drop(vectors: Floats, voice: Floats) -> tuple[float, int]:
                 recent[d] += vectors[i, d]
                 earlier[d] -= vectors[i, d]
         split = count - seconds
-        before, after, squares = weights[:split].sum(), weights[split:].sum(), np.dot(weights[:split], weights[:split])
-        within = (np.dot(earlier, earlier) - squares) / (before * before - squares)
-        drop = within - np.dot(earlier, recent) / before / after
-        drop += np.dot(earlier, voice) / before / 2 - np.dot(recent, voice) / after
+        within = EARLIER_SHARE * _likeness(earlier, weights[:split])
+        within += (1 - EARLIER_SHARE) * _likeness(recent, weights[split:])
+        drop = within - np.dot(earlier, recent) / weights[:split].sum() / weights[split:].sum()
         drop /= np.sqrt(1 / seconds + 1 / split + DRIFT)
         if drop > greatest:
             greatest, length = drop, seconds
     return greatest, length
 
 
-def changes(embedding: Embedding, many: Sequence[Evidence]) -> list[int | None]:
-    """For evidence whose latest bucket has just been filled: the block at which another voice began, if one did."""
+def drops(embedding: Embedding, many: Sequence[Evidence]) -> list[tuple[float, int]]:
+    """For evidence whose latest bucket has just been filled: its greatest drop, and the block where that begins."""
     moments = np.array([heard.tapes["moments"].rows[-1] for heard in many])
     found = []
     for heard, vector in zip(many, embedding.embed(moments) * moments[:, -1:], strict=True):
-        heard.tapes["vectors"].append(vector[None])
-        drop, seconds = greatest_drop(_vectors(heard), np.zeros_like(vector))
-        found.append(heard.blocks.end - seconds * BUCKET_BLOCKS if drop >= CHANGE else None)
+        vectors = heard.tapes["vectors"]
+        vectors.append(vector[None])
+        vectors.forget_before(heard.blocks.first // BUCKET_BLOCKS)
+        drop, seconds = greatest_drop(vectors.rows)
+        found.append((drop, heard.blocks.end - seconds * BUCKET_BLOCKS))
     return found
-
-
-def in_doubt(heard: Evidence, voice: Floats) -> bool:
-    """Whether the latest speech is too unlike this voice and the rest of the call for `accept` to stand."""
-    vectors = _vectors(heard)
-    return len(vectors) > 0 and greatest_drop(vectors, voice)[0] >= DOUBT
-
-
-def _vectors(heard: Evidence) -> Floats:
-    tape = heard.tapes["vectors"]
-    tape.forget_before(heard.blocks.first // BUCKET_BLOCKS)
-    return tape.rows

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.change import changes
+from speakerd.engine.change import CHANGE, drops
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
@@ -38,8 +38,8 @@ def handset_posteriors(logits: Array) -> Floats:
 
 
 class Engine:
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
+    def __init__(self, bundle: Bundle, change_drop: float = CHANGE) -> None:
+        self.bundle, self.change_drop = bundle, change_drop
         self.listener = Listener(bundle)
         self.scorers = {name: scorer(bundle) for name, scorer in SCORERS.items()}
 
@@ -53,6 +53,7 @@ class Engine:
 
     def _forget(self, stream: Stream) -> None:
         stream.hearing, stream.verdict = self.listener.start(HORIZON_BLOCKS), Verdict(stream.claim)
+        stream.drop = 0
 
     def listen(self, streams: Sequence[Stream]) -> list[Stream]:
         """Advance each stream, whose feed must be ready, by one block. Return those with speech in it."""
@@ -75,8 +76,9 @@ class Engine:
     def _notice_changes(self, streams: Sequence[Stream]) -> None:
         embedding = self.scorers[Embedding.name]
         assert isinstance(embedding, Embedding)
-        for stream, block in zip(streams, changes(embedding, [s.hearing.heard for s in streams]), strict=True):
-            if block is not None:
+        for stream, (drop, block) in zip(streams, drops(embedding, [s.hearing.heard for s in streams]), strict=True):
+            stream.drop = drop
+            if drop >= self.change_drop:
                 stream.hearing.heard.forget_before(block)
                 stream.changes += 1
                 stream.alerts.append(Alert("speaker_change"))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from speakerd.engine.change import in_doubt
+from speakerd.engine.change import DOUBT
 from speakerd.engine.decision import DEFAULT_FALSE_ACCEPT, Decision, thresholds_for
 from speakerd.engine.engine import Engine, Summaries
 from speakerd.engine.evidence import Evidence
@@ -102,6 +102,6 @@ class Judge:
             decision = "reject"
         elif decision == "accept":
             suspect = before != "accept" and votes >= suspect_votes(heard)
-            decision = "undecided" if suspect or in_doubt(heard, match.voice.vector) else decision
+            decision = "undecided" if suspect or stream.drop >= DOUBT else decision
         parts = zip(self._engine.scorers, match.scores, strict=True)
         return Verdict(name, match.llr, decision, {s: score for s, score in parts if not math.isnan(score)}, handset)

@@ -51,7 +51,7 @@ class Flow:
     def report(self, problem: str) -> None:
         self.problem = problem
 
-    def close(self, reason: str, packets: dict[str, int] | None = None) -> None:
+    def close(self, reason: str) -> None:
         pass
 
 

@@ -11,6 +11,7 @@ class Opening(NamedTuple):
     stream: str
     format: Format
     claim: str | None = None
+    packets: dict[str, int] | None = None  # counts that the source keeps up to date
 
 
 class Leg(Protocol):
@@ -24,7 +25,7 @@ class Leg(Protocol):
     def report(self, problem: str) -> None:
         """Say why the audio cannot be scored."""
 
-    def close(self, reason: str, packets: dict[str, int] | None = None) -> None: ...
+    def close(self, reason: str) -> None: ...
 
 
 OpenLeg = Callable[[Opening], Leg]  # raises InputError to refuse

@@ -37,11 +37,10 @@ class HubLeg:
 
     def report(self, problem: str) -> None:
         log.warning("a call cannot be scored", stream=self._session.id, cause=problem)
-        self._session.problem = problem
+        self._session.problem, self._session.problem_is_new = problem, True
         self._hub.rejudge(self._session)
 
-    def close(self, reason: str, packets: dict[str, int] | None = None) -> None:
-        self._session.packets = packets
+    def close(self, reason: str) -> None:
         self._hub.close(self._session, reason)
 
 

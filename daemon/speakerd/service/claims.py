@@ -36,8 +36,6 @@ class Claims:
         check_stream_id(stream)
         await self.prepare(claim := None if name is None else clean_name(name))
         if session := self._hub.sessions.get(stream):
-            if session.problem and session.claim and session.claim in session.problem:
-                session.problem = None
             session.claim = claim
             self._hub.rejudge(session)
             return await self._hub.settled(session)

@@ -170,7 +170,8 @@ class Hub:
             self._publish(session, "decision")
         while stream.alerts:
             self._publish(session, "alert", vars(stream.alerts.pop(0)))
-        if session.problem and session.problem != before.problem:
+        if session.problem_is_new and not session.restarting:
+            session.problem_is_new = False
             self._publish(session, "alert", {"kind": "problem"})
 
     def _publish(self, session: Session, kind: EventType, alert: dict[str, Any] | None = None) -> None:

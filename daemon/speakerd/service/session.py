@@ -30,7 +30,8 @@ class Session:
         self.outdated = False  # the verdict must be made again, speech or not
         self.restarting = False
         self.problem: str | None = None
-        self.packets: dict[str, int] | None = None
+        self.problem_is_new = False
+        self._packets = opening.packets
         self.alerts: list[str] = []
         self.waiters: list[asyncio.Future[Event]] = []
         self._sent: Counter[EventType] = Counter()
@@ -77,9 +78,9 @@ class Session:
             speech_s=round(stream.speech_s, 4),
             alerts=self.alerts,
             alert=alert,
-            problem=self.problem,
+            problem=self.problem if stream.verdict.llr is None else None,
             reason=self.ending if kind == "end" else None,
-            packets=self.packets,
+            packets=self._packets and dict(self._packets),
             **vars(stream.verdict),
         )
         return self.state

@@ -1,6 +1,7 @@
 """Binds ZeroMQ sockets where only this machine can reach them."""
 
 import ipaddress
+import resource
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ import zmq.asyncio
 
 from speakerd.errors import InputError
 from speakerd.service.settings import LARGEST_MESSAGE
+
+OPEN_FILES = 10_240
 
 
 def bind(listener: zmq.asyncio.Socket, url: str) -> str:
@@ -33,6 +36,13 @@ def bind(listener: zmq.asyncio.Socket, url: str) -> str:
     if scheme == "ipc":
         path.chmod(0o600)
     return listener.getsockopt_string(zmq.LAST_ENDPOINT)
+
+
+def allow_many_sockets() -> None:
+    """The usual limit of 1,024 open files is fewer than the calls that one daemon can take."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def _loopback(url: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:

@@ -1,5 +1,6 @@
 """The list of recordings to train on."""
 
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def read_corpus(source: Path, transcripts: Path | None = None) -> list[Recording
             path = source.parent / row["path"]
             if not path.is_file():
                 raise InputError(f"{row['where']}: there is no file {path}")
-            recordings.append(Recording(path, row["speaker"], row["corpus"]))
+            recordings.append(Recording(path, unicodedata.normalize("NFKC", row["speaker"]), row["corpus"]))
     spoken = _read_transcripts(transcripts) if transcripts else {}
     return [each._replace(utterances=tuple(spoken.get(each.path.resolve(), ()))) for each in recordings]
 

@@ -89,9 +89,11 @@ class RtpPort:
             if self._taken:
                 raise InputError("the port was allotted to another sender's call")
             self._taken = self._stream is not None
-            return self._open_leg(Opening("rtp", self._stream or f"rtp-{Address(*origin[:2])}", form))
+            stream = self._stream or f"rtp-{Address(*origin[:2])}"
+            return self._open_leg(Opening("rtp", stream, form, packets=sender.counts))
 
-        peer = self._peers[origin] = _Peer(Sender(open_leg, self._payloads), now)
+        sender = Sender(open_leg, self._payloads)
+        peer = self._peers[origin] = _Peer(sender, now)
         return peer
 
     def _sweep(self, idle_s: float) -> None:

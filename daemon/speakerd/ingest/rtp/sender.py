@@ -68,15 +68,13 @@ class Sender:
     def close(self, reason: str, now: float) -> None:
         self.flush(now)
         if self.leg:
-            self.leg.close(reason, self.counts)
+            self.leg.close(reason)
 
     def _play(self, packet: Packet, now: float) -> None:
         codec = self._payloads.get(packet.payload_type)
         if codec is None:
-            if self._carries_sound(packet) and packet.payload_type not in self._named:
-                self._named.add(packet.payload_type)
-                self.leg = self.leg or self._open_leg(_NO_AUDIO)
-                self.leg.report(unsupported(packet.payload_type))
+            if self._carries_sound(packet):
+                self._stop(packet.payload_type)
             return
         if self._playing != (packet.ssrc, codec):
             self._start(packet.ssrc, codec)
@@ -98,6 +96,17 @@ class Sender:
         else:
             self.leg = self._open_leg(decoder.format)
         self._playing, self._decoder, self._expected = (ssrc, codec), decoder, None
+
+    def _stop(self, payload_type: int) -> None:
+        """Whoever speaks in a codec that cannot be heard must not inherit a verdict."""
+        if not self.leg:
+            self.leg = self._open_leg(_NO_AUDIO)
+        elif self._playing:
+            self.leg.restart(_NO_AUDIO)
+        self._playing = None
+        if payload_type not in self._named:
+            self._named.add(payload_type)
+            self.leg.report(unsupported(payload_type))
 
     def _fill(self, leg: Leg, form: Format, gap_s: float, now: float) -> None:
         """A timestamp that goes back, or runs far ahead of the clock, is a reset and not a gap."""
