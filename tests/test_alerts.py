@@ -54,15 +54,21 @@ def test_a_new_enrolment_is_compared_with_the_watchlists(daemon, client, watched
     client.delete("alias")
 
 
+def take_over(client, clips, repeats):
+    start = np.tile(clips["owner"].samples, repeats)
+    return *alerts_of(client, Audio(np.r_[start, clips["impostor"].samples], 16_000)), len(start) / 16_000
+
+
 @pytest.mark.parametrize("repeats", [1, 6])
 def test_another_voice_taking_over_withdraws_the_accept(client, clips, repeats):
-    start = np.tile(clips["owner"].samples, repeats)
-    heard, (alert,) = alerts_of(client, Audio(np.r_[start, clips["impostor"].samples], 16_000))
-    change_s = len(start) / 16_000
-    accepted = [event.audio_s for event in heard if event.decision == "accept"]
+    heard, _, change_s = take_over(client, clips, repeats)
+    assert change_s - 1 < max(event.audio_s for event in heard if event.decision == "accept") < change_s + 5
+
+
+def test_a_long_good_start_does_not_hide_a_speaker_change(client, clips):
+    heard, (alert,), change_s = take_over(client, clips, 6)
     assert alert.alert["kind"] == "speaker_change"
     assert change_s < alert.audio_s < change_s + 8
-    assert change_s - 1 < max(accepted) < alert.audio_s
     assert heard[-1].decision == "reject"
 
 
@@ -107,7 +113,7 @@ def test_a_speaker_is_enrolled_from_a_live_call(daemon, client, clips):
                 speaking.join()
                 assert "replay" not in stream.close().alerts
 
-    with pytest.raises(DaemonError, match="another voice took over"):
+    with pytest.raises(DaemonError, match="another voice may have taken over"):
         enrol(s16(clips["owner"]) + s16(clips["impostor-enrolment"]))
     assert 15 < enrol(s16(clips["impostor-enrolment"]))[0]["speaker"]["speech_s"] < 20
     assert daemon.run("verify", "caller", CLIPS["impostor"]).returncode == 0

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 import traceback
 
@@ -51,4 +52,5 @@ def _run() -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must not fail a command in an ASCII locale
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that child processes and temporary files go too
     sys.exit(_run())

@@ -44,12 +44,12 @@ async def _record_call(hub: Hub, session: Session, wanted_s: float) -> bytearray
         raise InputError(f"the stream {session.id!r} is already being enrolled")
     recording = session.recording = bytearray()
     enough_s, deadline = session.state.speech_s + wanted_s, time.monotonic() + CALL_ENROLMENT_S
-    changes = session.stream.changes
+    suspicions = session.stream.suspicions
     try:
         while session.state.speech_s < enough_s and session.state.type != "end" and time.monotonic() < deadline:
             await asyncio.sleep(POLL_S)
-            if session.recording is not recording or session.stream.changes != changes:
-                raise InputError(f"another voice took over {session.id!r}, so nobody was enrolled")
+            if session.recording is not recording or session.stream.suspicions != suspicions:
+                raise InputError(f"another voice may have taken over {session.id!r}, so nobody was enrolled")
     finally:
         session.recording = None
     hub.restart(session, session.format)  # or the call would be found to replay its own enrolment
