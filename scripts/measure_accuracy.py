@@ -53,14 +53,14 @@ def main(trial_dirs: list[Path], cache: Path, bundle: Path | None, processes: in
         return [impostors[:, -1].mean(), *(owners[:, CALL_SECONDS.searchsorted(s)].mean() for s in (3, 5, 10, 30))]
 
     def sex_row(kept):
-        sexes = (kept & (about["sex"][0] == sex) for sex in "fm")
-        return [eer(fused[own, AT_10_S], targets[own]) for own in sexes]
+        sexes = [kept & (about["sex"][0] == sex) for sex in "fm"]
+        return [eer(fused[own, AT_10_S], targets[own]) for own in sexes] + [decision_row(own)[0] for own in sexes]
 
     for header, row in [
         ([f"{name} {s} s" for name in ("EER", "Cllr (minimum)") for s in SECONDS], fused_row),
         ([f"{name} {norm}" for name in SCORERS for norm in ("ZNORM", "HNORM")], scorer_row),
         (["Impostors ever accepted", *(f"Owners by {s} s" for s in (3, 5, 10, 30))], decision_row),
-        (["Women", "Men"], sex_row),
+        (["EER women", "EER men", "Impostors accepted, women", "men"], sex_row),
     ]:
         table(["Set, condition", *header], [[name, *row(kept)] for name, kept in conditions.items()])
 

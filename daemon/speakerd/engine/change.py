@@ -18,8 +18,7 @@ LEAST_EARLIER_S = 4
 DRIFT = 0.25  # the variance that no length averages out, over that of one second
 EARLIER_SHARE = 0.75  # of the likeness that one voice is expected to have with itself; the rest is the recent part's
 CHANGE = 0.18  # the drop at which the earlier speech is taken to be someone else's
-SUSPICION = 0.14  # the drop at which a call is not enrolled from
-DOUBT = 0.09  # the drop at which `accept` is withheld
+DOUBT = 0.09  # the drop at which `accept` is withheld, and a call is not enrolled from
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.change import CHANGE, SUSPICION, drops
+from speakerd.engine.change import CHANGE, DOUBT, drops
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
@@ -78,7 +78,7 @@ class Engine:
         assert isinstance(embedding, Embedding)
         for stream, (drop, block) in zip(streams, drops(embedding, [s.hearing.heard for s in streams]), strict=True):
             stream.drop = drop
-            stream.suspicions += drop >= SUSPICION
+            stream.doubts += drop >= DOUBT
             if drop >= self.change_drop:
                 stream.hearing.heard.forget_before(block)
                 stream.alerts.append(Alert("speaker_change"))

@@ -44,11 +44,11 @@ async def _record_call(hub: Hub, session: Session, wanted_s: float) -> bytearray
         raise InputError(f"the stream {session.id!r} is already being enrolled")
     recording = session.recording = bytearray()
     enough_s, deadline = session.state.speech_s + wanted_s, time.monotonic() + CALL_ENROLMENT_S
-    suspicions = session.stream.suspicions
+    doubts = session.stream.doubts
     try:
         while session.state.speech_s < enough_s and session.state.type != "end" and time.monotonic() < deadline:
             await asyncio.sleep(POLL_S)
-            if session.recording is not recording or session.stream.suspicions != suspicions:
+            if session.recording is not recording or session.stream.doubts != doubts:
                 raise InputError(f"another voice may have taken over {session.id!r}, so nobody was enrolled")
     finally:
         session.recording = None
