@@ -3,8 +3,6 @@
 pip install piper-tts huggingface_hub && python scripts/make_demo_clips.py
 """
 
-from pathlib import Path
-
 import numpy as np
 import soundfile
 import soxr
@@ -18,7 +16,6 @@ PAUSE_S = 0.25
 OWNER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SIMILAR = "en/en_GB/cori/high/en_GB-cori-high.onnx"
 IMPOSTOR = "en/en_US/john/medium/en_US-john-medium.onnx"
-TEST_DATA = Path(__file__).parents[1] / "tests/data"
 ENROLMENT = (
     "This voice is made by a computer, and belongs to nobody. I am reading a few sentences so that the program can "
     "learn how I sound. The market opens early on Saturday, when the streets are still wet and the bakers have been "
@@ -44,7 +41,7 @@ if __name__ == "__main__":
         (CLIPS["enrolment"], OWNER, ENROLMENT),
         (CLIPS["owner"], OWNER, CALL),
         (CLIPS["impostor"], IMPOSTOR, CALL),
-        (TEST_DATA / "impostor-enrolment.opus", IMPOSTOR, ENROLMENT),
-        (TEST_DATA / "similar.opus", SIMILAR, CALL),
+        (CLIPS["impostor-enrolment"], IMPOSTOR, ENROLMENT),
+        (CLIPS["similar"], SIMILAR, CALL),
     ]:
         soundfile.write(path, speak(model, text), RATE, "OPUS", format="OGG")

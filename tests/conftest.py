@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from speakerd.engine.engine import Engine
 from speakerd.ingest.files import read_audio
-from speakerd_models.bundle import load_bundle
+from speakerd_models.bundle import load_bundle, save_bundle
 from support import CLIPS, Daemon, s16
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -43,10 +43,19 @@ def speech():
     return Path(folder).resolve()
 
 
+@pytest.fixture
+def other_bundle(tmp_path):
+    """It scores as the shipped one does, under another hash."""
+    bundle = load_bundle()
+    bundle.arrays["embedding"]["cohort"] = bundle.arrays["embedding"]["cohort"][::-1]
+    save_bundle(bundle, tmp_path / "other", {}, [])
+    return tmp_path / "other"
+
+
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory, clips):
     """A daemon process that a module's tests share, with "owner" enrolled."""
-    with Daemon(tmp_path_factory.mktemp("daemon")) as running, running.client() as client:
+    with Daemon(tmp_path_factory.mktemp("daemon"), "--http", "127.0.0.1:0") as running, running.client() as client:
         client.enrol("owner", [(clips["enrolment"].rate, s16(clips["enrolment"]))])
         yield running
 

@@ -6,24 +6,24 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import soxr
 
 from speakerd.engine.judge import Judge
+from speakerd.engine.roster import Roster
 from speakerd.engine.units import Audio
-from speakerd.engine.voice import Roster
 from speakerd.ingest.pcm import encode_s16
 from speakerd_client import Client
 from speakerd_client.discovery import running_daemon
-from speakerd_models.demo import CLIPS as DEMO_CLIPS
+from speakerd_models.demo import CLIPS as CLIPS
 
 COMMAND = [sys.executable, "-m", "speakerd"]
 TOLERANCE = 0.05
 DATA = Path(__file__).parent / "data"
-# Three synthetic voices. The owner and the impostor each have a clip to enrol from, besides their call.
-CLIPS = DEMO_CLIPS | {name: DATA / f"{name}.opus" for name in ("similar", "impostor-enrolment")}
 
 
 def s16(audio):
@@ -60,8 +60,29 @@ def until_end(subscription, streams=1):
     return events
 
 
+def assert_error(result, cause):
+    assert result.returncode == 2
+    assert cause in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
+
+
+def on_disk(folder, pcm):
+    """Whether any file in the folder holds some of this audio."""
+    contents = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+    return any(pcm[i : i + 64] in content for i in range(50_000, 400_000, 10_000) for content in contents)
+
+
+def http(daemon, path, token=None, body=None, **headers):
+    """Return the status and the text."""
+    with daemon.client() as client, closing(HTTPConnection(client.status()["http"], timeout=60)) as connection:
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
 def roster_of(watchlists=None, **voices):
-    return Roster({name: voice.vector for name, voice in voices.items()}, voices.get, watchlists)
+    return Roster(voices, watchlists)
 
 
 def play(engine, roster, calls, claim="owner"):
@@ -102,6 +123,9 @@ class Daemon:
     def __exit__(self, *_):
         self.process.terminate()
         self.process.wait(30)
+
+    def token(self, name="console"):
+        return (self.data_dir / f"{name}.token").read_text().strip()
 
     def client(self):
         return Client(running_daemon(self.data_dir))

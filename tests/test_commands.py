@@ -12,19 +12,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from support import CLIPS, COMMAND, TOLERANCE, at_rate, json_lines, run, until_end, wait_for
+from support import CLIPS, COMMAND, TOLERANCE, assert_error, at_rate, json_lines, run, until_end, wait_for
 
 
 @pytest.fixture
 def silence(tmp_path):
     soundfile.write(path := tmp_path / "silence.wav", np.zeros(40_000), 8_000)
     return path
-
-
-def assert_error(result, cause):
-    assert result.returncode == 2
-    assert cause in result.stderr.splitlines()[-1]
-    assert "Traceback" not in result.stderr
 
 
 def test_the_demo_tells_the_voices_apart_and_leaves_nothing(data_dir):
@@ -84,6 +78,7 @@ def test_enrolment_is_refused_added_to_and_replaced_only_when_asked(daemon, clie
     assert_error(daemon.run("enroll", "ann", silence, "--replace"), "no speech")
     assert_error(daemon.run("enroll", "ann", silence, "--add"), "no new speech")
     assert_error(daemon.run("enroll", "ann", short, "--add"), "no new speech")
+    assert_error(daemon.run("enroll", "ann", CLIPS["impostor"], "--add"), "another voice")
     assert client.speaker("ann") == first
 
     added = json.loads(daemon.run("enroll", "ann", CLIPS["enrolment"], "--add", "--json").stdout)["speaker"]
@@ -97,7 +92,7 @@ def test_enrolment_is_refused_added_to_and_replaced_only_when_asked(daemon, clie
 def test_speakers_round_trip_through_an_export(daemon, client, tmp_path):
     names, archive = ["../x", "=1+1 <b>Zoë</b> [red]"], tmp_path / "voices.zip"
     for name in names:
-        client.enrol(name, client.recordings("owner"))
+        client.enrol(name, client.recordings("owner"), expires=4e9)
     assert daemon.run("watchlist", "add", "fraud", names[0]).returncode == 0
     assert daemon.run("speakers", "export", archive, *names).returncode == 0
     assert_error(daemon.run("speakers", "export", archive), "File exists")
@@ -107,7 +102,9 @@ def test_speakers_round_trip_through_an_export(daemon, client, tmp_path):
     assert sorted(zipfile.ZipFile(archive).namelist()) == ["1/1.wav", "2/1.wav", "speakers.json"]
 
     assert run("speakers", "import", archive).returncode == 0
-    assert [speaker["name"] for speaker in json_lines(run("speakers", "list", "--json").stdout)] == names
+    assert [(each["name"], each["expires"]) for each in json_lines(run("speakers", "list", "--json").stdout)] == [
+        (name, 4e9) for name in names
+    ]
     assert run("watchlist", "list").stdout == f"fraud\t{names[0]}\n"
     assert run("watchlist", "remove", "fraud", names[0]).returncode == 0
     assert run("watchlist", "list").stdout == ""
@@ -152,7 +149,7 @@ def test_score_writes_what_the_daemon_would_have_known(daemon, clips, tmp_path, 
     assert result.returncode == 0, result.stderr
     with (tmp_path / "out.tsv").open() as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
-    assert list(rows[0]) == ["model", "test", "seconds", "llr", "gmm", "snp", "embedding"]
+    assert list(rows[0]) == ["model", "test", "seconds", "llr", "gmm", "snp", "embedding", "wideband"]
     assert len(rows) == 15
     heard = {
         name: json_lines(daemon.run("verify", "owner", tmp_path / path, "--json").stdout)

@@ -11,7 +11,7 @@ import pytest
 import zmq
 
 from speakerd_client import Client, DaemonError, NoDaemonError
-from support import CLIPS, TOLERANCE, Daemon, at_rate, play, roster_of, run, s16, until_end, wait_for
+from support import CLIPS, TOLERANCE, Daemon, at_rate, on_disk, play, roster_of, run, s16, until_end, wait_for
 
 CONTRACT = {
     "v",
@@ -125,11 +125,10 @@ def test_deleting_a_speaker_withdraws_their_accept_and_erases_their_audio(daemon
     client.enrol("leaver", [(16_000, pcm)])
     stream = call(client, clips["impostor"], "leaver")
     assert stream.sync().decision == "accept"
-    store = daemon.data_dir / "speakers.sqlite"
-    assert any(pcm[i : i + 64] in store.read_bytes() for i in (50_000, 60_000))
+    assert on_disk(daemon.data_dir, pcm)
     client.delete("leaver")
     assert (stream.sync().llr, stream.close().decision) == (None, "undecided")
-    assert not any(pcm[i : i + 64] in store.read_bytes() for i in (50_000, 60_000))
+    assert not on_disk(daemon.data_dir, pcm)
 
 
 def test_a_long_silence_can_be_made_to_clear_the_evidence(client, clips):
@@ -175,6 +174,9 @@ def test_a_subscriber_that_never_reads_holds_nobody_up(client, context, clips):
         ("control", {"op": "claim", "stream": "later", "name": "absent"}, "nobody is enrolled"),
         ("control", {"op": "allot", "stream": "x", "payloads": ["96=amr"]}, "not one of PCMU"),
         ("control", {"op": "watchlist", "list": "x", "name": "owner", "listed": False}, "not on the watchlist"),
+        ("control", {"op": "verify", "file": {"content": b"text", "name": "a.wav"}}, "a.wav: not an audio file"),
+        ("control", {"op": "enrol", "name": "x", "expires": 1.0}, "already expired"),
+        ("control", {"op": "grant", "name": "x", "public": "short", "may": ["admin"]}, "$.public"),
         ("audio", {"op": "open", "rate": 1}, "$.rate"),
         ("audio", {"op": "open", "rate": 8000, "stream": "a/b"}, "no '/'"),
         ("audio", {"op": "open", "rate": 8000, "claim": "absent"}, "nobody is enrolled"),
@@ -210,7 +212,7 @@ def test_by_default_only_the_owner_can_reach_anything(daemon, client):
 def test_a_daemon_refuses_to_listen_where_it_should_not(daemon, client, tmp_path):
     (kept := tmp_path / "notes.txt").write_text("kept")
     for result, cause in [
-        (run("serve", "--events", "tcp://0.0.0.0:*"), "not a loopback address"),
+        (run("serve", "--events", "tcp://0.0.0.0:*"), "need a listed key"),
         (run("serve", "--control", client.status()["control"]), "in use"),
         (run("serve", "--control", f"ipc://{kept}"), "in use"),
         (run("serve", "--rtp", "0.0.0.0:0"), "needs --allow"),
@@ -235,7 +237,8 @@ def test_tcp_a_default_claim_limits_idleness_and_shutdown(data_dir, clips):
         client.open(8_000)
         with pytest.raises(DaemonError, match="limit of 2 streams"):
             client.open(8_000)
-        ends = [event for event in until_end(events, 2) if event.type == "end"]
+        refused, *ends = [event for event in until_end(events, 3) if event.type == "end"]
+        assert (refused.reason, refused.problem) == ("refused", "the daemon is at its limit of 2 streams")
         assert {(end.reason, end.claimed, end.decision) for end in ends} == {
             ("idle", True, d) for d in ("accept", "undecided")
         }

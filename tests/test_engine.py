@@ -6,12 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speakerd.engine.decision import LEAST_SPEECH_S, Thresholds, thresholds_for
+from speakerd.engine.engine import Engine
 from speakerd.engine.evidence import Tape
 from speakerd.engine.judge import Judge
+from speakerd.engine.scorers import KINDS, choose
 from speakerd.engine.stream import Verdict
 from speakerd.engine.units import BLOCK_FRAMES, HORIZON_BLOCKS, Audio
 from speakerd.errors import InputError
-from support import TOLERANCE, at_rate, play, roster_of
+from speakerd.verifier import Verifier
+from support import CLIPS, TOLERANCE, at_rate, play, roster_of
 
 
 def whole(audio):
@@ -99,6 +102,37 @@ def test_bandwidth_is_judged_from_the_sound(engine, roster, clips):
     upsampled = at_rate(at_rate(clips["owner"], 8_000), 48_000)
     wide, narrow = (verdicts[-1] for verdicts in play(engine, roster, [whole(clips["owner"]), whole(upsampled)]))
     assert wide.handset == "wideband" != narrow.handset
+
+
+def test_every_scorer_streams_as_it_scores_a_whole_recording(engine, clips):
+    every = Engine(engine.bundle, choose(engine.bundle, ["all"]))
+    roster, calls = roster_of(owner=every.enrol(every.hear([clips["enrolment"]]))), (clips["owner"], clips["impostor"])
+    own, other = (verdicts[-1] for verdicts in play(every, roster, [whole(call) for call in calls]))
+    stream = every.load(calls[0])
+    while stream.feed.ready:
+        every.listen([stream])
+    Judge(every).judge([stream], roster)
+
+    assert set(own.scores) == set(KINDS) - {"pretrained"}
+    assert [name for name in own.scores if own.scores[name] <= other.scores[name]] == []
+    assert_alike([stream.verdict], [own])
+    assert own.llr == pytest.approx(
+        play(engine, roster_of(owner=engine.enrol(engine.hear([clips["enrolment"]]))), [whole(calls[0])])[0][-1].llr,
+        abs=TOLERANCE,
+    )
+
+
+def test_the_engine_is_a_library(clips):
+    verifier = Verifier()
+    verifier.enrol("ann", CLIPS["enrolment"])
+    call = verifier.open(16_000)
+    verdicts = [call.push(chunk) for chunk in np.array_split(clips["owner"].samples, 50)]
+    assert (verdicts[0].llr, call.close().speaker, call.close().decision) == (None, "ann", "accept")
+    assert verifier.verify("ann", CLIPS["impostor"]).decision == "reject"
+    with pytest.raises(InputError, match="one channel of floats"):
+        verifier.verify("ann", (np.zeros(8_000, np.int16), 8_000))
+    with pytest.raises(InputError, match="two voices"):
+        verifier.enrol("both", (np.r_[clips["owner"].samples, clips["impostor"].samples], 16_000))
 
 
 def test_evidence_is_bounded_and_a_late_claim_counts_it(engine, roster, clips):

@@ -6,7 +6,7 @@ from speakerd.engine.decision import thresholds_for
 from speakerd_models.evaluation.calibration import CALL_SECONDS, SECONDS, Measured, fit_fusion, llrs, peaks
 from speakerd_models.evaluation.cross_validation import folds
 from speakerd_models.evaluation.metrics import cllr, eer, min_cllr
-from speakerd_models.evaluation.scoring import LOOK
+from speakerd_models.evaluation.scoring import no_looks
 
 SEPARATION = 2.0
 
@@ -17,13 +17,13 @@ def gaussian_trials(seed, count=6_000):
     targets = rng.random(count) < 0.3
 
     def looks(seconds):
-        made = np.zeros((count, len(seconds)), LOOK)
+        made = no_looks(count, len(seconds), 3)
         made["hnorm"] = rng.normal(size=made["hnorm"].shape)
         made["hnorm"][targets, :, 0] += SEPARATION
         made["speech_s"], made["enrolled_s"] = 10, 30
         return made
 
-    return Measured(looks(SECONDS), targets, np.ones(count, bool), looks(CALL_SECONDS))
+    return Measured(looks(SECONDS), targets, np.ones(count, bool), looks(CALL_SECONDS), ("a", "b", "c"))
 
 
 def test_error_rates_match_theory():

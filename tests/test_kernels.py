@@ -1,5 +1,6 @@
 """Each tuned kernel against plain numpy written from the papers."""
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import FEATURES, restore
 from speakerd.engine.evidence import Evidence, Tape, pack
 from speakerd.engine.norms import fit_norms, normalise
-from speakerd.engine.scorers import gmm, snp
+from speakerd.engine.scorers import frames, gmm, ngram, phone_gmm, snp
 from speakerd.engine.units import BLOCK_FRAMES, HANDSETS
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -26,7 +27,7 @@ def random_evidence(rng, tokens):
     for _ in range(tokens):
         length = rng.integers(3, 14)
         features = rng.normal(0, 24, (length, FEATURES)).clip(-127, 127).astype(np.int8)
-        token = np.array([[rng.integers(1, 4), heard.features.end, length]], np.int32)
+        token = np.array([[rng.integers(1, 4), heard.features.end, length, 1, 2]], np.int32)
         heard.add_block(features, token, np.zeros(len(HANDSETS), np.float32))
     return heard
 
@@ -47,7 +48,7 @@ def plain_snp(test, target, projection):
 
     def tokens(heard):
         frames = restore(heard.features.rows).astype(float) @ projection
-        return [(phone, frames[start : start + length]) for phone, start, length in heard.tokens.rows]
+        return [(phone, frames[start : start + length]) for phone, start, length, *_ in heard.tokens.rows]
 
     matches = [
         (min([warp(frames, other) for kind, other in tokens(target) if kind == phone], default=np.inf), len(frames))
@@ -93,11 +94,90 @@ def test_gmm_is_the_top_n_likelihood_ratio_of_a_map_adapted_model(rng):
     joint = among_top(enrolment, means)
     posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
     counts = posteriors.sum(axis=0)[:, None]
-    adapted = (posteriors.T @ restore(enrolment.features.rows) + gmm.RELEVANCE * means) / (counts + gmm.RELEVANCE)
+    adapted = (posteriors.T @ restore(enrolment.features.rows) + scorer.relevance * means) / (counts + scorer.relevance)
     expected = np.mean(logsumexp(among_top(test, adapted), axis=1) - logsumexp(among_top(test, means), axis=1))
 
     score = scorer.score(test, scorer.summarise([test])[0], scorer.enrol([enrolment]), Tape())
     assert score == pytest.approx(expected, abs=2e-3)
+
+
+def plain_frames(kind, test, target, projection):
+    """Section 5: the best 75% of the frames, or for `slide` of the tokens."""
+    x, y = (restore(heard.features.rows).astype(float) @ projection for heard in (test, target))
+    distance = np.linalg.norm(x[:, None] - y[None], axis=2)
+    if kind == "slide":
+        matches = [
+            (min([np.trace(distance[start : start + n, j:]) / n for j in range(len(y) - n + 1)], default=np.inf), n)
+            for _, start, n, *_ in test.tokens.rows
+        ]
+    else:
+        own, other = (np.repeat(heard.tokens.rows[:, 0], heard.tokens.rows[:, 2]) for heard in (test, target))
+        allowed = (own[:, None] == other) | (kind == "all_frames")
+        matches = [(least, 1) for least in np.where(allowed, distance, np.inf).min(axis=1)]
+    kept = [match for match in sorted(matches)[: int(np.ceil(0.75 * len(matches)))] if np.isfinite(match[0])]
+    return np.average([score for score, _ in kept], weights=[n for _, n in kept]) if kept else np.nan
+
+
+@pytest.mark.parametrize("kind", [frames.PhoneFrames, frames.AllFrames, frames.Slide])
+@given(seeds, st.integers(1, 12), st.integers(1, 12))
+def test_the_frame_variants_take_the_closest_frames(kind, rng, tested, enrolled):
+    projection = rng.normal(0, 0.2, (FEATURES, snp.DIMENSIONS)).astype(np.float32)
+    test, target, *cohort = (random_evidence(rng, count) for count in (tested, enrolled, 30, 30))
+    scorer = kind(Bundle(arrays={"snp": pack(cohort) | {"projection": projection, "cohort_sizes": np.array([1, 1])}}))
+
+    score = scorer.score(test, scorer.summarise([test])[0], scorer.enrol([target]), Tape())
+
+    others, own = ([plain_frames(kind.kind, test, each, projection) for each in many] for many in (cohort, [target]))
+    assert score == pytest.approx(np.nanmean(others) - own[0], abs=2e-3, nan_ok=True)
+
+
+@given(seeds)
+def test_phone_gmm_scores_each_frame_in_the_adapted_mixture_of_its_state(rng):
+    shape = (tokenizer.STATES, gmm.TOP)
+    weights, means = rng.dirichlet(np.full(gmm.TOP, 5.0), tokenizer.STATES), rng.normal(0, 0.2, (*shape, FEATURES))
+    arrays = {
+        "weights": weights.ravel(),
+        "means": means.reshape(-1, FEATURES),
+        "bounds": gmm.TOP * np.arange(shape[0] + 1),
+    }
+    scorer = phone_gmm.PhoneGmm(Bundle(arrays={"phone_gmm": arrays | {"variances": np.ones_like(arrays["means"])}}))
+    enrolment, test = random_evidence(rng, 20), random_evidence(rng, 8)
+
+    def aligned(heard):
+        states = [3 * phone + min(t, 2) for phone, _, length, *_ in heard.tokens.rows for t in range(length)]
+        return zip(restore(heard.features.rows), states, strict=True)
+
+    def densities(x, state, centres):
+        return np.log(weights[state]) + norm.logpdf(x, centres[state]).sum(axis=1)
+
+    counts, sums = np.full(shape, scorer.relevance), scorer.relevance * means
+    for x, state in aligned(enrolment):
+        posteriors = np.exp((joint := densities(x, state, means)) - logsumexp(joint))
+        counts[state] += posteriors
+        sums[state] += posteriors[:, None] * x
+    adapted = sums / counts[..., None]
+    expected = np.mean([logsumexp(densities(*f, adapted)) - logsumexp(densities(*f, means)) for f in aligned(test)])
+
+    score = scorer.score(test, scorer.summarise([test])[0], scorer.enrol([enrolment]), Tape())
+    assert score == pytest.approx(expected, abs=2e-3)
+
+
+@given(seeds, st.integers(1, 12))
+def test_ngram_is_the_ratio_of_the_ngrams_that_the_background_holds_cmin_times(rng, cmin):
+    background, enrolment, test = (random_evidence(rng, count) for count in (150, 40, 15))
+    counts = ngram.Ngram(Bundle(arrays={"ngram": {}})).count([background], ngram.PHONE_TOKENIZER)
+    scorer = ngram.Ngram(Bundle(arrays={"ngram": {"cmin": np.array(cmin), "phones.counts": counts}}))
+
+    def grams(heard):
+        phones = heard.tokens.rows[:, 0].tolist()
+        return Counter(tuple(phones[end - n : end]) for end in range(3, len(phones) + 1) for n in (1, 2, 3))
+
+    def ratio(gram):
+        common = grams(background)[gram] / 148
+        return np.log((grams(enrolment)[gram] + ngram.PRIOR_TOKENS * common) / (38 + ngram.PRIOR_TOKENS) / common)
+
+    expected = sum(n * ratio(gram) for gram, n in grams(test).items() if grams(background)[gram] >= cmin) / 13
+    assert scorer.score(test, None, scorer.enrol([enrolment]), Tape()) == pytest.approx(expected, abs=1e-5)
 
 
 def plain_viterbi(likelihoods):
@@ -124,7 +204,7 @@ def test_the_tokenizer_finds_the_tokens_of_a_full_viterbi_search(rng):
     path = plain_viterbi(likelihoods)
     starts = [0, *(t for t in range(1, len(path)) if path[t] % 3 == 0 and path[t - 1] % 3 == 2)]
     expected = [
-        [path[start] // 3, start, end - start]
+        [path[start] // 3, start, end - start, np.sum(path[start:end] % 3 < 1), np.sum(path[start:end] % 3 < 2)]
         for start, end in pairwise(starts)
         if path[start] // 3 != tokenizer.SILENCE and end < len(path) - tokenizer.LAG_FRAMES and end - start >= 3
     ]

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import soundfile
 
 from speakerd.engine.network import Network
 from speakerd.engine.units import BLOCK_FRAMES
@@ -19,10 +20,10 @@ def test_a_network_streams_as_it_was_trained(name):
     torch = pytest.importorskip("torch", reason="the train extra is not installed")
     from speakerd_models.training.acoustic_net import AcousticNet
     from speakerd_models.training.layers import Memory, export
-    from speakerd_models.training.voice_net import VoiceNet
+    from speakerd_models.training.voice_net import DESIGNS, VoiceNet
 
     torch.manual_seed(0)
-    model, shape = (AcousticNet(), (3, 120, 88)) if name == "acoustic" else (VoiceNet(), (3, 120, 40))
+    model, shape = (AcousticNet(), (3, 120, 88)) if name == "acoustic" else (VoiceNet(DESIGNS[name]), (3, 120, 40))
     blocks = (frames := torch.randn(shape)).split(BLOCK_FRAMES, dim=-2)
     expected = model.eval()(frames, Memory(None))
     network = Network(export(model, blocks[0][:2], [f"output {i}" for i in range(len(expected))]))
@@ -83,6 +84,13 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
         (folder / "reading.opus").symlink_to(speech / row["path"])
     out, work = tmp_path / "bundle", tmp_path / "bundle.work"
     sizes = ["--copies", "6", "--components", "16", "--acoustic-steps", "120", "--embedding-steps", "10"]
+    (music := tmp_path / "music").mkdir()
+    soundfile.write(
+        music / "stereo.wav",
+        np.random.default_rng(0).normal(0, 0.1, (2, 40_000)).T * np.linspace([0, 1], [1, 0], 40_000),
+        8_000,
+    )
+    sizes += ["--features", "44", "--state-components", "16", "--tokenizer", "everyone=", "--music", music]
     arguments = ["train", tmp_path / "voices", out, *sizes, "--processes", "1"]
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:

@@ -6,7 +6,7 @@ import sys
 from speakerd_client import Client
 
 with Client() as client:
-    events = client.subscribe()
+    events = client.subscribe(catch_up=False)
     print("listening", flush=True)
     for event in events:
         if (event.type, event.decision, event.speaker) == ("decision", "accept", sys.argv[1]):

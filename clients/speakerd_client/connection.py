@@ -1,5 +1,6 @@
-"""Requests and replies over one socket."""
+"""Requests and replies over one socket. Any number of tasks may ask at once."""
 
+import asyncio
 import itertools
 import time
 from typing import Any
@@ -7,54 +8,60 @@ from typing import Any
 import msgpack
 import zmq
 
-CONNECT_MS = 3_000
-POLL_MS = 200
+from speakerd_client.errors import DaemonError, NoDaemonError
+from speakerd_client.wire import Wire
 
-
-class DaemonError(Exception):
-    """The daemon refused a request. The message says why."""
-
-
-class NoDaemonError(DaemonError):
-    """The daemon is not there, or went away."""
-
-
-def connect(context: zmq.Context[zmq.Socket[bytes]], kind: int, url: str) -> zmq.Socket[bytes]:
-    socket = context.socket(kind)
-    socket.linger, socket.ipv6 = 0, "[" in url
-    socket.immediate = kind == zmq.DEALER  # writable only while connected, which shows whether the daemon is there
-    try:
-        socket.connect(url)
-    except zmq.ZMQError as error:
-        socket.close()
-        raise DaemonError(f"{url} is not an address such as ipc://PATH or tcp://HOST:PORT: {error}") from None
-    return socket
+CONNECT_S = 3
+POLL_S = 0.2
+LARGEST_MESSAGE = 32 << 20
 
 
 class Connection:
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], url: str, timeout_s: float) -> None:
-        self._url, self._timeout_s = url, timeout_s
-        self._socket = connect(context, zmq.DEALER, url)
-        self._socket.sndtimeo = CONNECT_MS
+    def __init__(self, wire: Wire, url: str, timeout_s: float) -> None:
+        self._wire, self._url, self._timeout_s = wire, url, timeout_s
+        wire.socket.sndtimeo = 1000 * CONNECT_S
+        wire.connect(url)
         self._ids = itertools.count()
+        self._replies: dict[int, dict[str, Any] | None] = {}
+        self._reading: asyncio.Event | None = None
+        self._hint = "check the address and the key" if url.startswith("tcp://") else "start one with `speakerd serve`"
 
-    def send(self, *frames: bytes) -> None:
+    async def send(self, *frames: bytes) -> None:
         try:
-            self._socket.send_multipart(frames)
+            await self._wire.send(frames)
         except zmq.Again:
-            raise NoDaemonError(f"no daemon answers at {self._url}; start one with `speakerd serve`") from None
+            raise NoDaemonError(f"no daemon answers at {self._url}; {self._hint}") from None
 
-    def request(self, op: str, longer_s: float = 0, /, **keys: object) -> dict[str, Any]:
-        number, deadline = next(self._ids), time.monotonic() + self._timeout_s + longer_s
-        self.send(msgpack.packb({"op": op, "id": number, **keys}))
-        while time.monotonic() < deadline:
-            if self._socket.poll(POLL_MS):
-                reply: dict[str, Any] = msgpack.unpackb(self._socket.recv())
-                if reply.pop("id", None) != number:  # the answer to a request that was given up
-                    continue
-                if not reply.pop("ok"):
-                    raise DaemonError(reply["error"])
-                return reply
-            if not self._socket.poll(CONNECT_MS, zmq.POLLOUT):
+    async def _read(self) -> None:
+        """Take one reply, whoever's it is, or wait for the task that is doing so."""
+        if self._reading:
+            await self._reading.wait()
+            return
+        self._reading = done = asyncio.Event()
+        try:
+            if await self._wire.poll(POLL_S):
+                reply = msgpack.unpackb((await self._wire.receive())[-1])
+                if (number := reply.pop("id", None)) in self._replies:  # or else it was given up
+                    self._replies[number] = reply
+            elif not await self._wire.poll(CONNECT_S, zmq.POLLOUT):
                 raise NoDaemonError(f"the daemon at {self._url} went away")
-        raise NoDaemonError(f"the daemon at {self._url} did not answer within {self._timeout_s:g} s")
+        finally:
+            self._reading = None
+            done.set()
+
+    async def request(self, op: str, longer_s: float = 0, /, **keys: object) -> dict[str, Any]:
+        number, deadline = next(self._ids), time.monotonic() + self._timeout_s + longer_s
+        if len(packed := msgpack.packb({"op": op, "id": number, **keys})) > LARGEST_MESSAGE:
+            raise DaemonError(f"a request holds at most {LARGEST_MESSAGE >> 20} MB; send this audio as a stream")
+        self._replies[number] = None
+        try:
+            await self.send(packed)
+            while not (reply := self._replies[number]):
+                if time.monotonic() > deadline:
+                    raise NoDaemonError(f"the daemon at {self._url} did not answer within {self._timeout_s:g} s")
+                await self._read()
+        finally:
+            del self._replies[number]
+        if not reply.pop("ok"):
+            raise DaemonError(reply["error"])
+        return reply

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 ADDRESS_FILE = "control.url"  # locked for as long as its daemon runs
+CONSOLE_TOKEN_FILE = "console.token"
 STARTING_S = 120
 
 

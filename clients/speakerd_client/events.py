@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 VERSION = 1
 EventType = Literal["start", "score", "decision", "alert", "end"]
@@ -14,7 +14,14 @@ def topic(kind: EventType, stream: str) -> bytes:
     return f"{kind}/{stream}/".encode()
 
 
-@dataclass(frozen=True)
+class Alert(TypedDict):
+    kind: Literal["watchlist", "speaker_change", "replay", "problem"]
+    speaker: NotRequired[str | None]  # the voice on a watchlist, or the one replayed
+    llr: NotRequired[float | None]
+    watchlists: NotRequired[list[str]]
+
+
+@dataclass
 class Event:
     """Every event holds the stream's whole state."""
 
@@ -33,7 +40,7 @@ class Event:
     speech_s: float = 0.0
     handset: str | None = None
     alerts: list[str] = field(default_factory=list)  # the kinds raised so far
-    alert: dict[str, Any] | None = None  # in an `alert` event: its `kind`, and what goes with that
+    alert: Alert | None = None  # in an `alert` event
     problem: str | None = None  # why the audio cannot be scored
     reason: str | None = None  # in an `end` event: why
     packets: dict[str, int] | None = None  # of an RTP stream: received, lost and duplicates

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from speakerd.errors import InputError
 SHIPPED = Path(__file__).parent / "shipped"
 FORMAT = 1
 MANIFEST = "manifest.json"
+UNCALIBRATED = "uncalibrated"  # a folder inside a calibrated bundle
 
 
 def _hash(files: Mapping[str, bytes]) -> str:
@@ -61,6 +63,15 @@ def _files(bundle: Bundle) -> dict[str, bytes]:
 def scorers_hash(bundle: Bundle) -> str:
     """A hash of all that the scorers' scores depend on."""
     return _hash({name: content for name, content in _files(bundle).items() if name != "fusion.npz"})
+
+
+def check_replaceable(folder: Path) -> None:
+    if not folder.exists() or not (present := {path.name for path in folder.iterdir()}):
+        return
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if present <= {MANIFEST, UNCALIBRATED, *json.loads((folder / MANIFEST).read_bytes())["files"]}:
+            return
+    raise InputError(f"{folder} holds other files than a bundle; choose a new folder")
 
 
 def save_bundle(bundle: Bundle, folder: Path, recipe: Mapping[str, object], credit: list[str]) -> None:

@@ -1,8 +1,9 @@
 """Tab- or comma-separated tables, as people and spreadsheets save them."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
@@ -11,18 +12,46 @@ from speakerd.errors import InputError
 Row = dict[str, str]
 
 
+class Header(NamedTuple):
+    line: int  # counted from 1
+    delimiter: str
+    names: list[str]
+
+
+def read_lines(path: Path) -> list[str]:
+    return str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "").splitlines()
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """A line at a time, so that a stray quote cannot swallow the rows after it."""
+    cells = next(csv.reader([line], delimiter=delimiter)) if '"' in line else line.split(delimiter)
+    return [cell.strip() for cell in cells]
+
+
+def find_header(lines: Sequence[str], needed: Sequence[str]) -> Header | None:
+    for number, line in enumerate(lines[:20], 1):
+        for delimiter in "\t,;":
+            if set(needed) <= set(names := _cells(line.lower(), delimiter)):
+                return Header(number, delimiter, names)
+    return None
+
+
+def split_rows(lines: Sequence[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with its line number."""
+    for number, line in enumerate(lines[header.line :], header.line + 1):
+        if any(cells := _cells(line, header.delimiter)):
+            yield number, cells
+
+
 def read_table(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """Return each row's `needed` and `optional` cells, and its place in the file under "where"."""
-    lines = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "").splitlines()
-    start, delimiter, names = _header(path, lines, needed)
-    columns = {name: names.index(name) for name in (*needed, *optional) if name in names}
-    rows = []
-    for number, line in enumerate(lines[start + 1 :], start + 2):
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-        if not any(cells):
-            continue
-        row = dict.fromkeys((*needed, *optional), "") | {n: cells[i] for n, i in columns.items() if i < len(cells)}
-        row["where"] = f"{path}, line {number}"
+    if not (header := find_header(lines := read_lines(path), needed)):
+        raise InputError(f"{path} needs a header row with the columns {', '.join(needed)}")
+    blank, rows, where = dict.fromkeys((*needed, *optional), ""), [], f"{path}, line "
+    columns = {name: header.names.index(name) for name in blank if name in header.names}
+    for number, cells in split_rows(lines, header):
+        row = blank | {name: cells[i] for name, i in columns.items() if i < len(cells)}
+        row["where"] = f"{where}{number}"
         for name in needed:
             if not row[name]:
                 raise InputError(f"{row['where']}: the {name} cell is empty")
@@ -30,12 +59,3 @@ def read_table(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     return rows
-
-
-def _header(path: Path, lines: Sequence[str], needed: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:20]):
-        for delimiter in "\t,;":
-            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter), [])]
-            if set(needed) <= set(names):
-                return number, delimiter, names
-    raise InputError(f"{path} needs a header row with the columns {', '.join(needed)}")

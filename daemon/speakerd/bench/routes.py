@@ -16,7 +16,7 @@ from speakerd.engine.units import NARROW_RATE, Floats
 from speakerd.ingest.addresses import Address
 from speakerd.ingest.audiosocket import RATES, UUID
 from speakerd.ingest.pcm import decode, encode_s16
-from speakerd.service.http import TOKEN_FILE
+from speakerd.service.current import SWITCH_TOKEN_FILE
 from speakerd_client import Client
 
 PACKET_S = 0.02
@@ -85,7 +85,7 @@ def _websocket(address: str, token: str) -> Call:
 
 
 def dial(route: str, client: Client, data_dir: Path, claims: Sequence[str]) -> list[Call]:
-    status, token = client.status(), (data_dir / TOKEN_FILE).read_text().strip()
+    status, token = client.status(), (data_dir / SWITCH_TOKEN_FILE).read_text().strip()
     one: Callable[[], Call] = {
         "zeromq": partial(_zeromq, client),
         "rtp": partial(_rtp, status["rtp"]),

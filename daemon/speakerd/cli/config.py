@@ -11,6 +11,7 @@ import click
 from speakerd.errors import InputError
 
 Options = dict[str, click.Parameter]
+TABLES = {"doctor": "serve"}  # commands that read the table of another
 
 
 def _options(command: click.Command) -> Options:
@@ -60,7 +61,7 @@ def _load(context: click.Context, _option: click.Parameter, path: Path | None) -
     values = dict(_checked(file, _options(root.command), path, ""))
     for name, table in tables.items():
         own = dict(_checked(table, _options(commands[name]), path, f" in [{name}]"))
-        values |= own if name == root.invoked_subcommand else {}
+        values |= own if name == TABLES.get(str(root.invoked_subcommand), root.invoked_subcommand) else {}
     options = _options(context.command)
     context.default_map = {
         str(option.name): _default(option, values[key], context, path, key)

@@ -9,6 +9,7 @@ from speakerd.cli import options
 from speakerd.cli.audio import from_file
 from speakerd.cli.config import config_option
 from speakerd.cli.connect import connect
+from speakerd.cli.console import no_browser
 from speakerd.cli.display import ScoreView
 from speakerd.cli.enroll import describe, enrol_from
 from speakerd.cli.verify import follow
@@ -18,13 +19,19 @@ OWNER = "owner"
 
 @click.command()
 @click.option("--speed", type=click.FloatRange(0.1), default=2.0, help="Times real time.")
+@click.option("--web", is_flag=True, help="Open the web console, with calls running until Ctrl-C.")
+@no_browser
 @options.bundle
 @config_option
-def demo(speed: float, bundle: Path | None) -> int:
+def demo(speed: float, web: bool, no_browser: bool, bundle: Path | None) -> int:
     """Enrol a bundled voice, then stream it and an impostor through a daemon."""
     click.echo(
         "The voices are synthetic (Piper text-to-speech). Nothing is kept, and your own speakers are not touched."
     )
+    if web:
+        from speakerd.cli.demo_calls import run_calls
+
+        run_calls(bundle, no_browser)
     from speakerd.ingest.files import read_audio
     from speakerd_models.demo import CLIPS
 
@@ -39,4 +46,5 @@ def demo(speed: float, bundle: Path | None) -> int:
             click.secho(f"\n{title}", bold=True)
             decisions.append(follow(client, from_file(read_audio(CLIPS[clip]), speed), OWNER, view.show).decision)
     click.echo("\nNext, your own voice: `speakerd enroll me --mic`, then `speakerd verify me --mic`.")
+    click.echo("For fewer errors, add a pretrained model: `speakerd pretrained --help`.")
     return int(decisions != ["accept", "reject"])

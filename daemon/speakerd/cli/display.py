@@ -2,12 +2,13 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
 
-from speakerd_client import Event
+from speakerd_client import Alert, Event
 
 COLOURS = {"accept": "green", "reject": "red", "undecided": "yellow"}
 METER_CELLS, METER_LLR = 21, 8.0
@@ -26,6 +27,12 @@ class StatusLine:
         if self._drawn:
             click.echo(file=self._file)
         self._drawn = False
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def print_json(event: Event) -> None:
@@ -53,7 +60,7 @@ def score_line(event: Event, scale: str = "") -> str:
     return "  ".join(part for part in (*parts, event.speaker) if part)
 
 
-def alert_line(alert: dict[str, Any], problem: str | None = None) -> str:
+def alert_line(alert: Alert, problem: str | None = None) -> str:
     speaker, lists = alert.get("speaker"), ", ".join(alert.get("watchlists", ()))
     text = {
         "watchlist": f"the voice matches {speaker}, who is on the watchlist {lists}",

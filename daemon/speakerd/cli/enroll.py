@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -41,7 +42,7 @@ def _close(stream: AudioStream) -> None:
 
 
 def enrol_from(
-    client: Client, name: str, sources: Iterable[Source], mode: Mode, wanted_s: float | None = None
+    client: Client, name: str, sources: Iterable[Source], mode: Mode, wanted_s: float | None = None, **terms: Any
 ) -> dict[str, Any]:
     """Stream each source, showing the speech found so far, until it ends or `wanted_s` is reached."""
     line, streams, speech_s, shown_s = StatusLine(sys.stderr), [], 0.0, 0.0
@@ -62,7 +63,7 @@ def enrol_from(
                     shown_s = speech_s
                 if wanted_s and speech_s >= wanted_s:
                     break
-        return client.enrol(name, streams=[stream.id for stream in streams], mode=mode)
+        return client.enrol(name, streams=[stream.id for stream in streams], mode=mode, **terms)
 
 
 def describe(reply: dict[str, Any]) -> str:
@@ -83,6 +84,8 @@ def describe(reply: dict[str, Any]) -> str:
 @click.option("--speech-s", type=click.FloatRange(8, 120), default=20.0, help="Speech to record from --mic or --call.")
 @click.option("--add", is_flag=True, help="Add to the speaker's recordings.")
 @click.option("--replace", is_flag=True, help="Replace the speaker's recordings.")
+@click.option("--force", is_flag=True, help="Enrol even if the audio seems to hold two voices, or little speech.")
+@options.expire_days
 @options.as_json
 @options.daemon
 def enroll(
@@ -96,6 +99,8 @@ def enroll(
     speech_s: float,
     add: bool,
     replace: bool,
+    force: bool,
+    expire_days: float | None,
     as_json: bool,
     **daemon: Any,
 ) -> None:
@@ -104,9 +109,10 @@ def enroll(
         raise click.UsageError("give either files, --mic or --call")
     if add and replace:
         raise click.UsageError("give either --add or --replace")
-    from speakerd.service.settings import LONGEST_ENROLMENT_S
+    from speakerd.service.settings import DAY_S, LONGEST_ENROLMENT_S
 
     mode: Mode = "add" if add else "replace" if replace else "new"
+    terms: dict[str, Any] = {"force": force, "expires": expire_days and time.time() + expire_days * DAY_S}
     sources = [from_file(read(path, channel, longest_s=LONGEST_ENROLMENT_S)) for path in files]
     with connect(**daemon) as client:
         if mode == "new" and is_enrolled(client, name):
@@ -114,9 +120,9 @@ def enroll(
         if mic:
             sources = [from_microphone(device, min(4 * speech_s, LONGEST_ENROLMENT_S - 10), PROMPT)]
         if call:
-            reply = client.enrol_from_call(name, call, speech_s, mode)
+            reply = client.enrol_from_call(name, call, speech_s, mode, **terms)
         else:
-            reply = enrol_from(client, name, sources, mode, speech_s if mic else None)
+            reply = enrol_from(client, name, sources, mode, speech_s if mic else None, **terms)
     click.echo(json.dumps(reply) if as_json else describe(reply))
 
 

@@ -8,7 +8,25 @@ import traceback
 
 import click
 
-from speakerd.cli import bench, claim, demo, enroll, score, serve, speakers, train, verify, watch, watchlist
+from speakerd.cli import (
+    adapt,
+    audit,
+    bench,
+    claim,
+    console,
+    demo,
+    doctor,
+    enroll,
+    keys,
+    report,
+    score,
+    serve,
+    speakers,
+    train,
+    verify,
+    watch,
+    watchlist,
+)
 from speakerd.errors import InputError
 from speakerd_client import DaemonError
 
@@ -22,9 +40,11 @@ def speakerd() -> None:
     """Verify who is speaking, live. Try `speakerd demo`."""
 
 
-for command in (demo.demo, serve.serve, enroll.enroll, verify.verify, verify.identify, watch.watch):
-    speakerd.add_command(command)
-for command in (claim.claim, speakers.speakers, watchlist.watchlist, score.score, train.train, bench.bench):
+for command in (
+    *(demo.demo, enroll.enroll, verify.verify, verify.identify, speakers.speakers, watchlist.watchlist),
+    *(serve.serve, serve.reload, watch.watch, console.console, claim.claim, keys.keys, audit.audit, doctor.doctor),
+    *(adapt.pretrained, adapt.calibrate, adapt.tokenizer, train.train, score.score, report.report, bench.bench),
+):
     speakerd.add_command(command)
 
 

@@ -1,6 +1,7 @@
 """`speakerd speakers`."""
 
 import json
+import time
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,12 @@ from speakerd.cli import options
 from speakerd.cli.connect import connect
 from speakerd.cli.enroll import is_enrolled
 from speakerd.errors import InputError
-from speakerd.store.archive import read_archive, write_archive
-from speakerd.store.database import Recording
+from speakerd.store.archive import Enrolment, read_archive, write_archive
+from speakerd.store.records import Recording
 
 
-def _when(unix_s: float) -> str:
-    return datetime.fromtimestamp(unix_s).astimezone().strftime("%Y-%m-%d %H:%M")
+def _when(unix_s: float | None) -> str:
+    return "never" if unix_s is None else datetime.fromtimestamp(unix_s).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 @click.group()
@@ -47,7 +48,7 @@ def show(name: str, as_json: bool, **daemon: Any) -> None:
     """Show what is stored about NAME."""
     with connect(**daemon) as client:
         speaker = client.speaker(name)
-    readable = {key: _when(speaker[key]) for key in ("created", "updated")}
+    readable = {key: _when(speaker[key]) for key in ("created", "updated", "expires")}
     readable |= {key: f"{speaker[key]:.1f}" for key in ("audio_s", "speech_s")}
     readable["watchlists"] = ", ".join(speaker["watchlists"]) or "none"
     lines = (f"{key:12}{value}" for key, value in (speaker | readable).items())
@@ -71,9 +72,12 @@ def delete(name: str, **daemon: Any) -> None:
 def export(file: Path, names: tuple[str, ...], **daemon: Any) -> None:
     """Write the named speakers, or everyone, to a new ZIP file."""
     with connect(**daemon) as client:
-        chosen = {each["name"]: each["watchlists"] for each in [*map(client.speaker, names)] or client.speakers()}
-        recordings = ([Recording(*each) for each in client.recordings(name)] for name in chosen)
-        count = write_archive(file, zip(chosen, recordings, chosen.values(), strict=True))
+        chosen = {each["name"]: each for each in [*map(client.speaker, names)] or client.speakers()}
+        enrolments = (
+            Enrolment(name, [Recording(*own) for own in client.recordings(name)], each["watchlists"], each["expires"])
+            for name, each in chosen.items()
+        )
+        count = write_archive(file, enrolments)
     click.echo(f"exported {count} to {file}")
 
 
@@ -87,8 +91,11 @@ def import_speakers(file: Path, replace: bool, **daemon: Any) -> None:
     with connect(**daemon) as client:
         if not replace and (taken := [name for name in names if is_enrolled(client, name)]):
             raise InputError(f"{taken[0]!r} is already enrolled, so nothing was imported; --replace would replace them")
-        for name, recordings, watchlists in read_archive(file):
-            client.enrol(name, recordings, mode="replace" if replace else "new")
+        for name, recordings, watchlists, expires in read_archive(file):
+            if expires and expires <= time.time():
+                click.echo(f"left out {name}, whose enrolment expired on {_when(expires)}")
+                continue
+            client.enrol(name, recordings, mode="replace" if replace else "new", expires=expires, force=True)
             for watchlist in watchlists:
                 client.set_listed(watchlist, name)
             click.echo(f"imported {name}")

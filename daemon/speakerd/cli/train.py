@@ -23,6 +23,15 @@ from speakerd.errors import InputError
 @click.option("--credits", "credit", type=options.PATH, help="A text file to quote in the bundle's manifest.")
 @click.option("--copies", type=click.IntRange(3), default=9, help="Simulated channels for each piece of speech.")
 @click.option("--components", type=click.IntRange(8, 4096), default=512, help="Gaussians in the background model.")
+@click.option("--state-components", type=click.IntRange(16, 512), default=128, help="The most for a phone's state.")
+@click.option("--features", type=click.Choice([38, 44]), default=38, help="The parameters of a frame.")
+@click.option(
+    "--tokenizer",
+    "tokenizers",
+    metavar="NAME=LANGUAGES:SEX",
+    multiple=True,
+    help="Learn units for `ngram` on part of the manifest, as in romance=fr,it or women=:f. Repeatable.",
+)
 @click.option("--acoustic-steps", type=click.IntRange(1), default=4000)
 @click.option("--embedding-steps", type=click.IntRange(1), default=14000)
 @click.option("--work-dir", type=options.PATH, help="Where finished stages are kept.  [default: OUT.work]")

@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from speakerd.cli import options
-from speakerd.cli.config import config_option
 from speakerd.cli.connect import connect_to_running
 from speakerd.cli.display import COLOURS, alert_line, meter, outcome, print_json, score_line
 from speakerd_client import Client, Event
@@ -19,17 +18,13 @@ QUIET_S = 2.0  # without events, after which the daemon is asked whether it is s
 
 @click.command()
 @options.as_json
-@options.control
-@options.data_dir
-@config_option
-def watch(as_json: bool, control: str | None, data_dir: Path) -> None:
+@options.running_daemon
+def watch(as_json: bool, control: str | None, key: Path | None, data_dir: Path) -> None:
     """Show every stream of the running daemon, until Ctrl-C."""
-    with connect_to_running(control, data_dir) as client:
+    with connect_to_running(control, data_dir, key) as client:
         if sys.stdout.isatty() and not as_json:
             _table(client)
         events = client.subscribe()
-        for event in client.snapshot():
-            _print(event, as_json)
         while True:
             if received := events.receive(QUIET_S):
                 _print(received, as_json)

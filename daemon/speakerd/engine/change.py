@@ -60,14 +60,15 @@ def greatest_drop(vectors: Floats) -> tuple[float, int]:
     return greatest, length
 
 
-def drops(embedding: Embedding, many: Sequence[Evidence]) -> list[tuple[float, int]]:
-    """For evidence whose latest bucket has just been filled: its greatest drop, and the block where that begins."""
-    moments = np.array([heard.tapes["moments"].rows[-1] for heard in many])
-    found = []
-    for heard, vector in zip(many, embedding.embed(moments) * moments[:, -1:], strict=True):
-        vectors = heard.tapes["vectors"]
-        vectors.append(vector[None])
-        vectors.forget_before(heard.blocks.first // BUCKET_BLOCKS)
-        drop, seconds = greatest_drop(vectors.rows)
-        found.append((drop, heard.blocks.end - seconds * BUCKET_BLOCKS))
-    return found
+def note_seconds(embedding: Embedding, many: Sequence[Evidence]) -> None:
+    """For evidence whose latest bucket has just been filled."""
+    for heard, vector in zip(many, embedding.latest_seconds(many), strict=True):
+        seconds = heard.tapes["seconds"]
+        seconds.append(vector[None])
+        seconds.forget_before(heard.blocks.first // BUCKET_BLOCKS)
+
+
+def drop_of(heard: Evidence) -> tuple[float, int]:
+    """The greatest drop, and the block where that begins."""
+    drop, seconds = greatest_drop(heard.tapes["seconds"].rows)
+    return drop, heard.blocks.end - seconds * BUCKET_BLOCKS

@@ -6,9 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from speakerd.engine.units import Arrays
+from speakerd.errors import InputError
 
 Decision = Literal["accept", "reject", "undecided"]
 DEFAULT_FALSE_ACCEPT = 0.01
+DEFAULT_FALSE_ALARM = 0.05  # of the watchlists. It is a bound, and the rate that is seen is lower.
+LEAST_COST = "min-cost"
 LEAST_SPEECH_S = 1.5
 REJECT_LLR = -3.0
 HYSTERESIS = 1.0  # how far back the ratio must come before a decision is withdrawn
@@ -26,6 +29,15 @@ class Thresholds(NamedTuple):
         if llr >= self.accept - HYSTERESIS * (before == "accept"):
             return "accept"
         return "reject" if llr <= self.reject + HYSTERESIS * (before == "reject") else "undecided"
+
+
+def false_accept_rate(asked: float | str | None, fusion: Arrays) -> float:
+    """LEAST_COST is the rate at which the bundle's development calls had their minimum detection cost."""
+    if asked != LEAST_COST:
+        return float(asked or DEFAULT_FALSE_ACCEPT)
+    if "least_cost_rate" not in fusion:
+        raise InputError(f"--false-accept {LEAST_COST} needs a bundle that was calibrated on labelled calls")
+    return float(fusion["least_cost_rate"])
 
 
 def thresholds_for(false_accept: float, fusion: Arrays) -> Thresholds:

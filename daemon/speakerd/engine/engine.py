@@ -1,28 +1,37 @@
 """The engine: every stage, run once over a batch of streams."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.change import CHANGE, DOUBT, drops
+from speakerd.engine.change import CHANGE, DOUBT, drop_of, note_seconds
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
 from speakerd.engine.fusion import Trials
 from speakerd.engine.listener import Listener
-from speakerd.engine.norms import Norm, fit_norms, normalise
-from speakerd.engine.scorers import SCORERS
+from speakerd.engine.norms import Norm, fit_norms, identity_norms, normalise
+from speakerd.engine.scorers import choose, kind_of
 from speakerd.engine.scorers.embedding import BUCKET_BLOCKS, Embedding
 from speakerd.engine.stream import Alert, Stream, Verdict
-from speakerd.engine.units import FRAMES_PER_S, HORIZON_BLOCKS, WIDEBAND, Array, Arrays, Audio, Floats
+from speakerd.engine.units import (
+    FRAMES_PER_S,
+    HORIZON_BLOCKS,
+    LEAST_ENROLMENT_S,
+    WIDEBAND,
+    Array,
+    Arrays,
+    Audio,
+    Floats,
+)
 from speakerd.engine.voice import Voice
 from speakerd.errors import InputError
 
-LEAST_ENROLMENT_S = 8.0
+Aligner = Callable[[Audio], Array]  # gives the phone state of each frame, in place of the tokenizer's own
 
 
 class Summaries(NamedTuple):
@@ -38,18 +47,22 @@ def handset_posteriors(logits: Array) -> Floats:
 
 
 class Engine:
-    def __init__(self, bundle: Bundle, change_drop: float = CHANGE) -> None:
-        self.bundle, self.change_drop = bundle, change_drop
-        self.listener = Listener(bundle)
-        self.scorers = {name: scorer(bundle) for name, scorer in SCORERS.items()}
+    def __init__(
+        self,
+        bundle: Bundle,
+        scorers: Sequence[str] | None = None,
+        change_drop: float = CHANGE,
+        lap: Callable[[str], None] = lambda _stage: None,
+    ) -> None:
+        """`lap` is told of the end of each stage, for whoever keeps time."""
+        self.bundle, self.change_drop, self.lap = bundle, change_drop, lap
+        self.listener = Listener(bundle, lap)
+        self.scorers = {name: kind_of(name)(bundle, name) for name in scorers or choose(bundle)}
+        self._normed = {name: scorer for name, scorer in self.scorers.items() if scorer.normed}
+        self.key = "+".join([bundle.hash, *self.scorers])  # voices are good for engines with the same key
 
     def open(self, rate: int, claim: str | None = None, horizon_blocks: int | None = HORIZON_BLOCKS) -> Stream:
         return Stream(Feed(rate), self.listener.start(horizon_blocks), claim)
-
-    def restart(self, stream: Stream, rate: int) -> None:
-        """Forget all that a stream has heard. Its clock runs on."""
-        stream.earlier_s, stream.feed = stream.audio_s + stream.feed.waiting_s, Feed(rate)
-        self._forget(stream)
 
     def _forget(self, stream: Stream) -> None:
         stream.hearing, stream.verdict = self.listener.start(HORIZON_BLOCKS), Verdict(stream.claim)
@@ -57,61 +70,75 @@ class Engine:
 
     def listen(self, streams: Sequence[Stream]) -> list[Stream]:
         """Advance each stream, whose feed must be ready, by one block. Return those with speech in it."""
-        blocks = self.listener.advance([s.hearing for s in streams], spectra([s.feed for s in streams]))
-        speaking = [streams[row] for row in blocks.streams]
+        mel, samples = spectra([s.feed for s in streams])
+        self.lap("spectra")
+        blocks = self.listener.advance([s.hearing for s in streams], mel)
+        rows = blocks.streams.tolist()
+        speaking, blocks = [streams[row] for row in rows], blocks._replace(samples=[samples[row] for row in rows])
         for stream, frames in zip(speaking, blocks.speech.sum(axis=1).tolist(), strict=True):
             stream.speech_s += frames / FRAMES_PER_S
             stream.last_speech_s = stream.audio_s
         for stream in streams:
-            pause_s = stream.audio_s - stream.last_speech_s
-            if stream.forget_after_s and pause_s >= stream.forget_after_s and stream.hearing.heard.speech_s:
+            limit_s = stream.forget_after_s
+            if limit_s and stream.audio_s - stream.last_speech_s >= limit_s and stream.hearing.heard.speech_s:
                 self._forget(stream)
-        if speaking:
-            for scorer in self.scorers.values():
-                scorer.fold([stream.hearing.heard for stream in speaking], blocks)
-        if due := [s for s in speaking if s.hearing.heard.horizon and not s.hearing.heard.blocks.end % BUCKET_BLOCKS]:
+        if many := [stream.hearing.heard for stream in speaking]:
+            for name, scorer in self.scorers.items():
+                scorer.fold(many, blocks)
+                self.lap(name)
+        if due := [s for s in speaking if not s.hearing.heard.blocks.end % BUCKET_BLOCKS]:
             self._notice_changes(due)
+            self.lap("change")
         return speaking
 
     def _notice_changes(self, streams: Sequence[Stream]) -> None:
-        embedding = self.scorers[Embedding.name]
-        assert isinstance(embedding, Embedding)
-        for stream, (drop, block) in zip(streams, drops(embedding, [s.hearing.heard for s in streams]), strict=True):
-            stream.drop = drop
-            stream.doubts += drop >= DOUBT
-            if drop >= self.change_drop:
-                stream.hearing.heard.forget_before(block)
+        if not isinstance(embedding := self.scorers.get(Embedding.kind), Embedding):
+            return
+        note_seconds(embedding, [stream.hearing.heard for stream in streams])
+        for stream in streams:
+            if not (heard := stream.hearing.heard).horizon:
+                continue
+            stream.drop, block = drop_of(heard)
+            stream.doubts += stream.drop >= DOUBT
+            if stream.drop >= self.change_drop:
+                heard.forget_before(block)
+                heard.changed_at = heard.blocks.end
                 stream.alerts.append(Alert("speaker_change"))
                 stream.verdict = Verdict(stream.claim)
 
-    def load(self, audio: Audio, horizon_blocks: int | None = HORIZON_BLOCKS) -> Stream:
+    def load(self, audio: Audio, horizon_blocks: int | None = HORIZON_BLOCKS, align: Aligner | None = None) -> Stream:
         """A stream that holds a whole recording, not yet listened to."""
         stream = self.open(audio.rate, horizon_blocks=horizon_blocks)
+        stream.hearing.alignment = align(audio) if align else None
         stream.feed.push(audio.samples)
         stream.feed.close()
         return stream
 
-    def hear(self, recordings: Iterable[Audio]) -> list[Evidence]:
+    def hear(self, recordings: Iterable[Audio], align: Aligner | None = None) -> list[Evidence]:
         """Listen to whole recordings, forgetting nothing. They are rounded to 16 bits, as stored ones are."""
-        streams = [
-            self.load(Audio(to_16_bits(samples) / np.float32(32768), rate), None) for samples, rate in recordings
-        ]
+        rounded = (Audio(to_16_bits(samples) / np.float32(32768), rate) for samples, rate in recordings)
+        streams = [self.load(audio, None, align) for audio in rounded]
         while ready := [stream for stream in streams if stream.feed.ready]:
             self.listen(ready)
         return [stream.hearing.heard for stream in streams]
 
     def summarise(self, many: Sequence[Evidence]) -> Summaries:
-        return Summaries(
-            {name: scorer.summarise(many) for name, scorer in self.scorers.items()},
-            handset_posteriors(np.array([heard.handset_logits() for heard in many])),
-        )
+        summaries = Summaries({}, handset_posteriors(np.array([heard.handset_logits() for heard in many])))
+        self.lap("decisions")
+        for name, scorer in self.scorers.items():
+            summaries.by_scorer[name] = scorer.summarise(many)
+            self.lap(name)
+        return summaries
 
     @cached_property
     def _impostors(self) -> tuple[list[Evidence], Summaries]:
+        """Summaries that take long are in the bundle."""
         arrays = self.bundle.arrays["impostors"]
-        return unpack(arrays), Summaries({name: arrays[name] for name in self.scorers}, arrays["handsets"])
+        many = unpack(arrays)
+        own = {name: arrays[name] if name in arrays else each.summarise(many) for name, each in self._normed.items()}
+        return many, Summaries(own, arrays["handsets"])
 
-    def enrol(self, recordings: Sequence[Evidence], least_s: float = LEAST_ENROLMENT_S) -> Voice:
+    def enrol(self, recordings: Sequence[Evidence], least_s: float = LEAST_ENROLMENT_S, normed: bool = True) -> Voice:
         """Make a speaker's models, and their norms from the bundle's impostors."""
         spoken = [heard for heard in recordings if heard.speech_s]
         speech_s = sum(heard.speech_s for heard in spoken)
@@ -119,31 +146,41 @@ class Engine:
             found = f"only {math.floor(speech_s * 10) / 10} s of speech" if spoken else "no speech"
             raise InputError(f"{found} was found; enrolment needs {least_s:g} s, and 30 s is better")
         models = {name: scorer.enrol(spoken) for name, scorer in self.scorers.items()}
-        impostors, summaries = self._impostors
-        scores = [self._scores(heard, summaries, row, models, self._memos()) for row, heard in enumerate(impostors)]
+        norms = identity_norms(len(self.scorers))
+        if normed and self._normed:
+            norms[..., [scorer.normed for scorer in self.scorers.values()]] = self._norms(models)
         handsets = np.sum([handset_posteriors(heard.handset_logits()) * heard.speech_s for heard in spoken], axis=0)
-        return Voice(models, fit_norms(np.array(scores), summaries.handsets), speech_s, handsets / speech_s)
+        return Voice(models, norms, speech_s, handsets / speech_s)
+
+    def _norms(self, models: dict[str, Arrays]) -> Floats:
+        impostors, summaries = self._impostors
+        scores = [
+            [
+                scorer.score(heard, summary, models[name], Tape())
+                for heard, summary in zip(impostors, summaries.by_scorer[name], strict=True)
+            ]
+            for name, scorer in self._normed.items()
+        ]
+        return fit_norms(np.array(scores).T, summaries.handsets)
 
     def _memos(self) -> dict[str, Tape]:
         return {name: Tape() for name in self.scorers}
-
-    def _scores(
-        self, heard: Evidence, summaries: Summaries, row: int, models: dict[str, Arrays], memos: dict[str, Tape]
-    ) -> list[float]:
-        return [
-            scorer.score(heard, summaries.by_scorer[name][row], models[name], memos[name])
-            for name, scorer in self.scorers.items()
-        ]
 
     def compare(
         self, many: Sequence[Evidence], summaries: Summaries, voices: Sequence[Sequence[Voice]], norms: Sequence[Norm]
     ) -> list[Trials]:
         """Score each evidence against its `voices`, of which there must be one in all. One result for each norm."""
-        rows, raw = [], []
-        for row, (heard, own) in enumerate(zip(many, voices, strict=True)):
-            heard.memos = {voice: heard.memos.get(voice) or self._memos() for voice in own}
-            raw += [self._scores(heard, summaries, row, voice.models, heard.memos[voice]) for voice in own]
-            rows += [row] * len(own)
+        pairs = [
+            (row, heard, voice.models, heard.memos.get(voice) or heard.memos.setdefault(voice, self._memos()))
+            for row, (heard, own) in enumerate(zip(many, voices, strict=True))
+            for voice in own
+        ]
+        rows, raw = [pair[0] for pair in pairs], []
+        self.lap("decisions")
+        for name, scorer in self.scorers.items():
+            score, summary = scorer.score, summaries.by_scorer[name]
+            raw.append([score(heard, summary[row], models[name], memos[name]) for row, heard, models, memos in pairs])
+            self.lap(name)
         tried, handsets = [voice for own in voices for voice in own], summaries.handsets[rows]
         figures = np.array([voice.norms for voice in tried])
         amounts = (
@@ -151,4 +188,4 @@ class Engine:
             np.array([voice.speech_s for voice in tried]),
             np.array([voice.handsets[WIDEBAND] for voice in tried]) * handsets[:, WIDEBAND],
         )
-        return [Trials(normalise(np.array(raw), figures, handsets, norm), *amounts) for norm in norms]
+        return [Trials(normalise(np.array(raw).T, figures, handsets, norm), *amounts) for norm in norms]

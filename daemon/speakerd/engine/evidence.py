@@ -5,10 +5,20 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from speakerd.engine.units import FRAMES_PER_S, HANDSETS, Array, Arrays, Floats
 
 _NOTHING = np.zeros(0)
+
+
+@njit(cache=True, nogil=True)
+def _column_means(rows: Floats, count: int) -> Floats:
+    means = np.zeros(rows.shape[1], np.float32)
+    for row in rows:
+        for column in range(len(means)):
+            means[column] += row[column]
+    return means / np.float32(count)
 
 
 class Tape:
@@ -28,18 +38,19 @@ class Tape:
         return self._buffer[self.first - self._base : self.end - self._base]
 
     def since(self, index: int) -> Array:
-        return self._buffer[max(index, self.first) - self._base : self.end - self._base]
+        return self._buffer[(index if index > self.first else self.first) - self._base : self.end - self._base]
 
     def append(self, rows: Array) -> None:
-        if self.end + len(rows) - self._base > len(self._buffer):
-            needed = len(self) + len(rows)
-            buffer = np.empty((needed + needed // 8 + 4, *rows.shape[1:]), rows.dtype)
-            if len(self):
-                buffer[: len(self)] = self.rows
+        if not (count := len(rows)):
+            return
+        if (start := self.end - self._base) + count > len(self._buffer):
+            start = len(self)
+            buffer = np.empty((start + start // 8 + 8 * min(count, 32) + count, *rows.shape[1:]), rows.dtype)
+            if start:
+                buffer[:start] = self.rows
             self._buffer, self._base = buffer, self.first
-        if len(rows):
-            self._buffer[self.end - self._base : self.end - self._base + len(rows)] = rows
-            self.end += len(rows)
+        self._buffer[start : start + count] = rows
+        self.end += count
 
     def forget_before(self, index: int) -> None:
         self.first = max(self.first, index)
@@ -47,16 +58,18 @@ class Tape:
 
     def unseen(self, source: "Tape") -> Array:
         """For a tape with one row for each of `source`: the source rows that it lacks."""
-        self.forget_before(source.first)
-        return source.since(self.end)
+        if source.first > self.first:
+            self.forget_before(source.first)
+        return source._buffer[self.end - source._base : source.end - source._base]
 
 
 class Evidence:
     def __init__(self, horizon_blocks: int | None = None) -> None:
         self.horizon = horizon_blocks
+        self.changed_at = 0  # the block at which another voice was last noticed
         self.features = Tape()  # int8, a row for each speech frame
         self.blocks = Tape()  # (first frame, end frame) of each block that holds speech
-        self.tokens = Tape()  # (phone, first frame, length)
+        self.tokens = Tape()  # in the tokenizer's columns
         self.handsets = Tape()  # the summed logits of each block
         self.tapes: defaultdict[str, Tape] = defaultdict(Tape)  # what scorers derive, whoever is claimed
         self.states: dict[str, Any] = {}  # what scorers carry from block to block
@@ -85,7 +98,7 @@ class Evidence:
     def handset_logits(self) -> Array:
         if not len(self.features):
             return np.zeros(len(HANDSETS), np.float32)
-        return np.ones(len(self.handsets), np.float32) @ self.handsets.rows / len(self.features)
+        return _column_means(self.handsets.rows, len(self.features))
 
 
 _STORED = ("features", "blocks", "tokens")

@@ -23,7 +23,7 @@ class Feed:
     def __init__(self, rate: int) -> None:
         self.rate = engine_rate(rate)
         self._resampler = None if rate == self.rate else soxr.ResampleStream(rate, self.rate, 1)
-        self._block = self.rate // BLOCKS_PER_S
+        self.block = self.rate // BLOCKS_PER_S
         self._overlap = overlap(self.rate)
         self._window = np.zeros(self._overlap, np.float32)
         self._chunks: deque[Floats] = deque()
@@ -46,7 +46,7 @@ class Feed:
 
     @property
     def ready(self) -> bool:
-        return self._received - self._taken >= (1 if self.closed else self._block)
+        return self._received - self._taken >= (1 if self.closed else self.block)
 
     @property
     def audio_s(self) -> float:
@@ -58,7 +58,7 @@ class Feed:
 
     def take(self) -> Floats:
         """The next block, after the overlap that its first frame needs."""
-        parts, missing = [self._window], self._block
+        parts, missing = [self._window], self.block
         while missing and self._chunks:
             chunk = self._chunks.popleft()
             if len(chunk) > missing:
@@ -67,7 +67,7 @@ class Feed:
             missing -= len(parts[-1])
         if missing:
             parts.append(np.zeros(missing, np.float32))
-        self._taken += self._block - missing
+        self._taken += self.block - missing
         block = np.concatenate(parts)
         self._window = block[-self._overlap :].copy()
         return block

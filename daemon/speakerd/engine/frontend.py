@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speakerd.engine.cepstra import CONTEXT_FRAMES, cepstra_and_deltas
+from speakerd.engine.cepstra import CONTEXT_FRAMES, features_of
 from speakerd.engine.feed import Feed
 from speakerd.engine.gate import gate
 from speakerd.engine.network import Network
@@ -17,9 +17,9 @@ LOOKAHEAD_FRAMES = 4  # the acoustic network labels each frame this much later
 _PAST_FRAMES = LOOKAHEAD_FRAMES + CONTEXT_FRAMES
 _STATE = np.dtype(
     [
-        ("past", "f4", (_PAST_FRAMES, NARROW_BANDS)),
+        ("past", "f4", (_PAST_FRAMES, BANDS)),
         ("sound_sums", "f4", (NARROW_BANDS + 1,)),
-        ("speech_sums", "f4", (NARROW_BANDS + 1,)),
+        ("speech_sums", "f4", (BANDS + 1,)),
         ("open_for", "f4"),
     ]
 )
@@ -35,25 +35,26 @@ class Blocks(NamedTuple):
 
     streams: Array  # whose block it is, as an index into the batch
     speech: Array  # [frames], true for speech
-    mel: Floats  # [frames, NARROW_BANDS]
-    mean: Floats  # [1, NARROW_BANDS], of the stream's speech so far
-    features: Floats  # [frames, FEATURES]
+    mel: Floats  # [frames, BANDS]
+    mean: Floats  # [1, BANDS], of the stream's speech so far
+    features: Floats  # [frames, features]
     states: Floats  # [frames, STATES], phone state logits
     handset: Floats  # [HANDSETS], logits summed over the speech frames
+    samples: Sequence[Floats] = ()  # unless the stream came as spectra
 
 
-def spectra(feeds: Sequence[Feed]) -> Floats:
-    """Take a block from each feed."""
-    mel = np.empty((len(feeds), BLOCK_FRAMES, BANDS), np.float32)
+def spectra(feeds: Sequence[Feed]) -> tuple[Floats, list[Floats]]:
+    """Take a block from each feed. Return their log-mels, and their samples after the overlap."""
+    mel, taken = np.empty((len(feeds), BLOCK_FRAMES, BANDS), np.float32), [feed.take() for feed in feeds]
     for rate in {feed.rate for feed in feeds}:
         rows = [i for i, feed in enumerate(feeds) if feed.rate == rate]
-        mel[rows] = log_mel(np.array([feeds[i].take() for i in rows]), rate)
-    return mel
+        mel[rows] = log_mel(np.array([taken[i] for i in rows]), rate)
+    return mel, [samples[-feed.block :] for feed, samples in zip(feeds, taken, strict=True)]
 
 
 class FrontEnd:
-    def __init__(self, network: bytes) -> None:
-        self._network = Network(network)
+    def __init__(self, network: bytes, features: int) -> None:
+        self._network, self._features = Network(network), features
 
     def start(self) -> FrontState:
         own = np.zeros(1, _STATE)
@@ -66,7 +67,7 @@ class FrontEnd:
         view = acoustic_view(own["sound_sums"], mel)
         logits, phones, handset = self._network.run(view, [state.network for state in states])
         speech = gate(logits, own["open_for"])
-        seen = np.concatenate([own["past"], mel[..., :NARROW_BANDS]], axis=1)
+        seen = np.concatenate([own["past"], mel], axis=1)
         own["past"] = seen[:, -_PAST_FRAMES:]
         current = slice(CONTEXT_FRAMES, CONTEXT_FRAMES + BLOCK_FRAMES)
         mean = speech_mean(own["speech_sums"], seen[:, current], speech)
@@ -75,6 +76,8 @@ class FrontEnd:
 
         rows = np.flatnonzero(speech.any(axis=1))
         seen, mean, speech = seen[rows], mean[rows], speech[rows]
-        features = cepstra_and_deltas(seen[:, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES] - mean)
+        features = features_of(
+            (seen[:, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES] - mean)[..., :NARROW_BANDS], self._features
+        )
         pairs = speech[:, None, ::2] + speech[:, None, 1::2].astype(np.float32)
         return Blocks(rows, speech, seen[:, current], mean, features, phones[rows], (pairs @ handset[rows])[:, 0])

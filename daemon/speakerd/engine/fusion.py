@@ -1,12 +1,14 @@
 """From normalised scores to one calibrated log-likelihood ratio."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from speakerd.engine.units import Array
+from speakerd.engine.units import Array, Arrays
 
 SCORE_LIMIT = 20.0
+MEASURES = 4
 
 
 class Trials(NamedTuple):
@@ -29,6 +31,13 @@ def terms(trials: Trials) -> Array:
     scores = np.ones((len(measures), trials.scores.shape[1] + 1))
     scores[:, :-1] = np.where(np.isnan(trials.scores), 0, trials.scores).clip(-SCORE_LIMIT, SCORE_LIMIT)
     return (measures[:, :, None] * scores[:, None, :]).reshape(len(measures), -1)
+
+
+def weights_for(fusion: Arrays, scorers: Sequence[str]) -> Array:
+    """A bundle's weights, for scores in this order. A scorer that it was not fitted with weighs nothing."""
+    fitted = fusion["scorers"].tolist()
+    table = np.pad(fusion["weights"].reshape(MEASURES, -1), ((0, 0), (0, 1)))
+    return table[:, [*(fitted.index(name) if name in fitted else -1 for name in scorers), len(fitted)]].ravel()
 
 
 def fuse(trials: Trials, weights: Array) -> Array:

@@ -1,15 +1,17 @@
 """Turns each stream's audio into evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import quantise
 from speakerd.engine.evidence import Evidence
-from speakerd.engine.frontend import Blocks, FrontEnd
+from speakerd.engine.frontend import LOOKAHEAD_FRAMES, Blocks, FrontEnd
 from speakerd.engine.tokenizer import Tokenizer
-from speakerd.engine.units import Floats
+from speakerd.engine.units import BLOCK_FRAMES, Array, Floats
+
+DICTATED = 100.0  # a log-likelihood that the search cannot but follow
 
 
 class Hearing:
@@ -19,25 +21,40 @@ class Hearing:
         self.front = front.start()
         self.tokenizer = Tokenizer()
         self.heard = Evidence(horizon_blocks)
+        self.blocks = 0
+        self.alignment: Array | None = None  # another recogniser's state for each frame; negative where it has none
+
+    def dictate(self, likelihoods: Floats, speech: Array) -> None:
+        assert self.alignment is not None
+        frames = (self.blocks - 1) * BLOCK_FRAMES - LOOKAHEAD_FRAMES + np.flatnonzero(speech)
+        states = self.alignment.take(frames, mode="clip")
+        likelihoods[states >= 0, states[states >= 0]] += DICTATED
 
 
 class Listener:
-    def __init__(self, bundle: Bundle) -> None:
-        self._front = FrontEnd(bundle.networks["acoustic"])
+    def __init__(self, bundle: Bundle, lap: Callable[[str], None] = lambda _stage: None) -> None:
+        self._lap = lap
         self._deviations = bundle.arrays["frontend"]["deviations"]
         self._log_priors = bundle.arrays["frontend"]["state_log_priors"]
+        self._front = FrontEnd(bundle.networks["acoustic"], len(self._deviations))
 
     def start(self, horizon_blocks: int | None = None) -> Hearing:
         return Hearing(self._front, horizon_blocks)
 
     def advance(self, hearings: Sequence[Hearing], mel: Floats) -> Blocks:
         blocks = self._front.advance([hearing.front for hearing in hearings], mel)
+        self._lap("acoustic")
+        for hearing in hearings:
+            hearing.blocks += 1
         features = quantise(blocks.features[blocks.speech], self._deviations)
         likelihoods = blocks.states[blocks.speech] - self._log_priors
-        first = 0
-        ends = np.cumsum(blocks.speech.sum(axis=1)).tolist()
-        for row, end, handset in zip(blocks.streams.tolist(), ends, blocks.handset, strict=True):
+        first, ends = 0, np.cumsum(blocks.speech.sum(axis=1)).tolist()
+        for n, (row, end) in enumerate(zip(blocks.streams.tolist(), ends, strict=True)):
             hearing = hearings[row]
-            hearing.heard.add_block(features[first:end], hearing.tokenizer.push(likelihoods[first:end]), handset)
+            if hearing.alignment is not None:
+                hearing.dictate(likelihoods[first:end], blocks.speech[n])
+            tokens = hearing.tokenizer.push(likelihoods[first:end])
+            hearing.heard.add_block(features[first:end], tokens, blocks.handset[n])
             first = end
+        self._lap("tokenizer")
         return blocks

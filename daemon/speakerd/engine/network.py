@@ -23,6 +23,7 @@ class Network:
     def __init__(self, model: bytes) -> None:
         self._session = open_session(model)
         self._state_size = self._session.get_inputs()[1].shape[1]
+        self.width: int = self._session.get_outputs()[0].shape[-1]
 
     def start(self) -> Floats:
         return np.zeros(self._state_size, np.float32)

@@ -36,6 +36,6 @@ def acoustic_view(sums: Floats, mel: Floats) -> Floats:
     return np.concatenate([narrow - mean, mel - TYPICAL_LOG_POWER], axis=2) / np.float32(SPREAD)
 
 
-def voice_view(narrow: Floats, mean: Floats) -> Floats:
+def voice_view(mel: Floats, mean: Floats) -> Floats:
     """The embedding network's input. It never sees the mean, which says more about a microphone than a voice."""
-    return np.clip(narrow - mean, -10, 10) / np.float32(SPREAD)
+    return np.clip(mel - mean, -10, 10) / np.float32(SPREAD)

@@ -25,6 +25,10 @@ def fit_norms(scores: Floats, handsets: Floats) -> Floats:
     return np.stack([mean, deviation], axis=1).astype(np.float32)
 
 
+def identity_norms(scorers: int) -> Floats:
+    return np.tile(np.array([[0], [1]], np.float32), (len(HANDSETS) + 1, 1, scorers))
+
+
 def normalise(scores: Floats, norms: Floats, handsets: Floats, norm: Norm) -> Array:
     """Each row is one trial. HNORM weighs each handset's figures by the detector's posterior."""
     chosen = norms[:, _ANY_HANDSET] if norm == "znorm" else np.einsum("th,thks->tks", handsets, norms[:, :_ANY_HANDSET])

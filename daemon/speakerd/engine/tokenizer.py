@@ -14,6 +14,16 @@ STATES = STATES_PER_PHONE * len(PHONES)
 LAG_FRAMES = 6
 LONGEST_TOKEN_FRAMES = 24
 INSERTION_PENALTY = 2.0
+# A token's columns. The last two count its frames in the first state, and in the first two.
+PHONE, START, LENGTH, FIRST_STATE, TWO_STATES = range(5)
+
+
+def frame_states(tokens: Array) -> tuple[Array, Array]:
+    """The frames of some tokens, and the state of each."""
+    each = np.repeat(tokens, tokens[:, LENGTH], axis=0)
+    offsets = np.arange(len(each)) - np.repeat(np.cumsum(tokens[:, LENGTH]) - tokens[:, LENGTH], tokens[:, LENGTH])
+    later = (offsets[:, None] >= each[:, FIRST_STATE:]).sum(axis=1)
+    return each[:, START] + offsets, STATES_PER_PHONE * each[:, PHONE] + later
 
 
 @njit(cache=True, nogil=True)
@@ -42,18 +52,21 @@ def _search(likelihoods: Floats, best: Floats, back: Array, seen: int) -> Array:
 
 @njit(cache=True, nogil=True)
 def _cut(path: Array, first: int, token: Array) -> Array:
-    """Return the tokens that end in `path`. `token` holds the open one's start and latest state."""
-    tokens, count = np.empty((len(path), 3), np.int32), 0
+    """Return the tokens that end in `path`. `token` holds the open one's start, latest state and counts."""
+    tokens, count = np.empty((len(path), 5), np.int32), 0
     for t in range(len(path)):
         start, state = token[0], token[1]
         phone, length = state // STATES_PER_PHONE, first + t - start
         again = path[t] == state - (STATES_PER_PHONE - 1)
         if path[t] // STATES_PER_PHONE != phone or again or length == LONGEST_TOKEN_FRAMES:
             if phone != SILENCE and length >= STATES_PER_PHONE:
-                tokens[count, 0], tokens[count, 1], tokens[count, 2] = phone, start, length
+                tokens[count, PHONE], tokens[count, START], tokens[count, LENGTH] = phone, start, length
+                tokens[count, FIRST_STATE], tokens[count, TWO_STATES] = token[2], token[3]
                 count += 1
-            token[0] = first + t
+            token[0], token[2], token[3] = first + t, 0, 0
         token[1] = path[t]
+        token[2] += path[t] % STATES_PER_PHONE < 1
+        token[3] += path[t] % STATES_PER_PHONE < 2
     return tokens[:count]
 
 
@@ -63,11 +76,11 @@ class Tokenizer:
     def __init__(self) -> None:
         self._best = np.zeros(STATES, np.float32)
         self._back = np.zeros((LAG_FRAMES + BLOCK_FRAMES, STATES), np.int8)
-        self._open = np.zeros(2, np.int64)
+        self._open = np.zeros(4, np.int64)
         self._seen = 0
 
     def push(self, likelihoods: Floats) -> Array:
-        """Take up to a block of [frames, STATES] log-likelihoods; return rows of (phone, start, length)."""
+        """Take up to a block of [frames, STATES] log-likelihoods; return the tokens that have ended."""
         path = _search(likelihoods, self._best, self._back, self._seen)
         tokens = _cut(path, max(self._seen - LAG_FRAMES, 0), self._open)
         self._seen += len(likelihoods)

@@ -19,6 +19,7 @@ LOWEST_RATE, HIGHEST_RATE = 4_000, 384_000
 FRAMES_PER_S = 80
 BLOCKS_PER_S = 4
 BLOCK_FRAMES = FRAMES_PER_S // BLOCKS_PER_S
+LEAST_ENROLMENT_S = 8.0
 HORIZON_BLOCKS = 256  # of those that hold speech: about a minute of it
 
 HANDSETS = ("carbon", "electret", "mobile", "wideband")

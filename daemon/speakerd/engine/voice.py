@@ -1,8 +1,8 @@
 """An enrolled speaker, as the engine sees one."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from speakerd.engine.units import Array, Arrays, Floats
@@ -19,42 +19,17 @@ class Voice:
     def vector(self) -> Floats:
         return self.models["embedding"]["vector"]
 
-    def flatten(self) -> Arrays:
-        models = {f"{scorer}.{name}": array for scorer, model in self.models.items() for name, array in model.items()}
-        return models | {"norms": self.norms, "speech_s": np.array(self.speech_s), "handsets": self.handsets}
+    def to_bytes(self) -> bytes:
+        def plain(array: Array) -> tuple[str, tuple[int, ...], bytes]:
+            return array.dtype.str, array.shape, array.tobytes()
+
+        return msgspec.msgpack.encode((self.models, self.norms, self.speech_s, self.handsets), enc_hook=plain)
 
     @classmethod
-    def unflatten(cls, arrays: Mapping[str, Array]) -> "Voice":
-        models: dict[str, Arrays] = {}
-        for key in arrays:
-            scorer, _, name = key.partition(".")
-            if name:
-                models.setdefault(scorer, {})[name] = arrays[key]
-        return cls(models, arrays["norms"], float(arrays["speech_s"]), arrays["handsets"])
+    def from_bytes(cls, packed: bytes) -> "Voice":
+        def array(kind: str, shape: list[int], content: bytes) -> Array:
+            return np.frombuffer(content, kind).reshape(shape).copy()  # read-only, it would need kernels of its own
 
-
-class Roster:
-    """Everyone enrolled, at one moment. Only their embeddings need be in memory; `voice` fetches the rest."""
-
-    def __init__(
-        self,
-        vectors: Mapping[str, Floats],
-        voice: Callable[[str], Voice | None],
-        watchlists: Mapping[str, list[str]] | None = None,
-    ) -> None:
-        self._names = list(vectors)
-        self._vectors = np.array(list(vectors.values()))
-        self.voice = voice
-        self.watchlists = watchlists or {}  # the lists of each speaker who is on any
-        listed = {name: vectors[name] for name in self.watchlists if name in vectors}
-        self.watched = Roster(listed, voice) if listed else None
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def shortlists(self, vectors: Floats, size: int) -> list[list[str]]:
-        """For each row, those who are closest by embedding."""
-        if len(self) <= size:
-            return [self._names] * len(vectors)
-        closest = np.argpartition(vectors @ self._vectors.T, -size, axis=1)[:, -size:]
-        return [[self._names[i] for i in row] for row in closest.tolist()]
+        models, norms, speech_s, handsets = msgspec.msgpack.decode(packed)
+        arrays = {scorer: {name: array(*each) for name, each in model.items()} for scorer, model in models.items()}
+        return cls(arrays, array(*norms), speech_s, array(*handsets))

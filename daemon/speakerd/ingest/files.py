@@ -23,20 +23,24 @@ _LONGEST_OGG_PAGE = 65_307
 
 
 def read_audio(path: Path, channel: int | None = None, longest_s: float = LONGEST_FILE_S) -> Audio:
-    """Decode one channel, counted from 1, at the rate that the engine works at."""
     try:
         # Without its name, FFmpeg judges the file by its content alone.
         with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-            channels, rate = _decode(file, longest_s)
-        if channel is None:
-            return Audio(one_talker(channels, rate), rate)
-        if not 1 <= channel <= len(channels):
-            raise InputError(f"there is no channel {channel}; it has {len(channels)}")
-        return Audio(channels[channel - 1], rate)
+            return decode_audio(file, channel, longest_s)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def decode_audio(file: BinaryIO, channel: int | None, longest_s: float) -> Audio:
+    """Decode one channel, counted from 1, at the rate that the engine works at."""
+    channels, rate = _decode(file, longest_s)
+    if channel is None:
+        return Audio(one_talker(channels, rate), rate)
+    if not 1 <= channel <= len(channels):
+        raise InputError(f"there is no channel {channel}; it has {len(channels)}")
+    return Audio(channels[channel - 1], rate)
 
 
 def _decode(file: BinaryIO, longest_s: float) -> tuple[Floats, int]:

@@ -3,17 +3,17 @@
 import time
 
 from speakerd.errors import InputError
+from speakerd.service.current import Current
 from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.requests import check_stream_id, clean_name
-from speakerd.service.settings import CLAIM_AHEAD_S, MOST_CLAIMS_AHEAD, Settings
+from speakerd.service.settings import CLAIM_AHEAD_S, MOST_CLAIMS_AHEAD
 from speakerd_client.events import Event
 
 
 class Claims:
-    def __init__(self, settings: Settings, hub: Hub, library: Library) -> None:
-        self._hub, self._library, self._private = hub, library, settings.private
-        self._default = None if settings.claim is None else clean_name(settings.claim)
+    def __init__(self, current: Current, hub: Hub, library: Library) -> None:
+        self._hub, self._library, self._current = hub, library, current
         self._ahead: dict[str, tuple[str | None, float]] = {}  # oldest first, each with the time that it lapses
 
     def of(self, stream: str, own: str | None, identify: bool = False) -> str | None:
@@ -21,14 +21,14 @@ class Claims:
         self._lapse()
         if stream in self._ahead:
             return self._ahead.pop(stream)[0]
-        return clean_name(own) if own is not None else None if identify else self._default
+        return clean_name(own) if own is not None else None if identify else self._current.claim
 
     async def prepare(self, claim: str | None) -> None:
         """Make sure that a stream can be scored against this claim, or against everyone."""
         await self._library.refresh()
         if claim is not None:
             await self._library.require(claim)
-        elif self._private:
+        elif self._current.settings.private:
             await self._library.rebuild_all()
 
     async def make(self, stream: str, name: str | None) -> Event | None:

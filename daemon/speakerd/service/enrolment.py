@@ -9,14 +9,15 @@ import structlog
 
 from speakerd.errors import InputError
 from speakerd.ingest.pcm import decode, encode_s16
+from speakerd.service.answer import Reply
 from speakerd.service.hub import Hub
-from speakerd.service.library import Library
-from speakerd.service.publisher import Publisher
+from speakerd.service.library import Enrolment, Library, check_size
+from speakerd.service.reporter import Reporter
 from speakerd.service.requests import Enrol, clean_name
-from speakerd.service.router import Reply
 from speakerd.service.session import Session
-from speakerd.service.settings import CALL_ENROLMENT_S
-from speakerd.store.database import Recording
+from speakerd.service.settings import CALL_ENROLMENT_S, DAY_S, LONGEST_ENROLMENT_S, Settings
+from speakerd.service.uploads import decoded
+from speakerd.store.records import Recording
 from speakerd_client.events import VERSION, Event
 
 log = structlog.get_logger()
@@ -44,11 +45,11 @@ async def _record_call(hub: Hub, session: Session, wanted_s: float) -> bytearray
         raise InputError(f"the stream {session.id!r} is already being enrolled")
     recording = session.recording = bytearray()
     enough_s, deadline = session.state.speech_s + wanted_s, time.monotonic() + CALL_ENROLMENT_S
-    doubts = session.stream.doubts
+    doubts = session.doubts
     try:
         while session.state.speech_s < enough_s and session.state.type != "end" and time.monotonic() < deadline:
             await asyncio.sleep(POLL_S)
-            if session.recording is not recording or session.stream.doubts != doubts:
+            if session.recording is not recording or session.doubts != doubts:
                 raise InputError(f"another voice may have taken over {session.id!r}, so nobody was enrolled")
     finally:
         session.recording = None
@@ -61,20 +62,25 @@ async def _recording(hub: Hub, session: Session, wanted_s: float) -> Recording:
     return Recording(session.format.rate, encode_s16(decode(bytes(pcm or b""), session.format.encoding)))
 
 
-async def enrol(request: Enrol, hub: Hub, library: Library, publisher: Publisher) -> Reply:
+async def enrol(request: Enrol, by: str, settings: Settings, hub: Hub, library: Library, reporter: Reporter) -> Reply:
     name = clean_name(request.name)
     if any(len(each.pcm) % 2 for each in request.recordings):
         raise InputError("a recording has an odd number of bytes; it must be 16-bit PCM")
+    if request.expires and request.expires <= time.time():
+        raise InputError(f"the enrolment of {name!r} has already expired")
     await library.check_mode(name, request.mode)
     recordings = [Recording(each.rate, each.pcm) for each in request.recordings]
+    for file in request.files:
+        recordings.append(await decoded(file, LONGEST_ENROLMENT_S))
+        check_size(recordings)
     for session in [hub.find(stream) for stream in request.streams]:
         recordings.append(await _recording(hub, session, request.speech_s))
-    speaker, alerts = await library.enrol(name, recordings, request.mode, hub.judge)
-    hub.speaker_changed(name)
-    log.info("speaker enrolled", speaker=name, mode=request.mode, speech_s=speaker.speech_s)
+    expires = request.expires or (time.time() + settings.expire_days * DAY_S if settings.expire_days else None)
+    speaker, alerts = await library.enrol(Enrolment(name, recordings, request.mode, expires, not request.force, by))
+    log.info("speaker enrolled", speaker=name, mode=request.mode, speech_s=speaker.speech_s, by=by)
     stream = f"enrolment-{uuid.uuid4().hex[:12]}"
     for seq, alert in enumerate(map(vars, alerts)):
         facts = {"speaker": name, "speech_s": speaker.speech_s, "alerts": [alert["kind"]], "alert": alert}
-        publisher.publish(Event(VERSION, "alert", stream, seq, time.time(), "enrolment", **facts))  # type: ignore[arg-type]
+        reporter.publish(Event(VERSION, "alert", stream, seq, time.time(), "enrolment", **facts))  # type: ignore[arg-type]
     advice = await asyncio.to_thread(_advice, speaker.speech_s, recordings)
     return {"speaker": speaker._asdict(), "quality": "fair" if advice else "good", "advice": advice, "alerts": alerts}

@@ -1,43 +1,82 @@
 """All live streams. Sources only append to them; each tick scores what they have gathered, in one batch."""
 
 import asyncio
-import itertools
+import math
+import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from concurrent.futures import BrokenExecutor
 
 import structlog
 
-from speakerd.engine.engine import Engine
-from speakerd.engine.judge import Judge
-from speakerd.engine.stream import Stream, Verdict
+from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.errors import InputError
 from speakerd.ingest.legs import Opening
 from speakerd.ingest.pcm import Format
+from speakerd.service.current import Current
+from speakerd.service.desk import Setup, Tick
+from speakerd.service.lane import Lane
 from speakerd.service.library import Library
-from speakerd.service.publisher import Publisher
+from speakerd.service.reporter import Reporter
 from speakerd.service.requests import check_stream_id
 from speakerd.service.session import Session
-from speakerd.service.settings import LONGEST_ENROLMENT_S, STREAM_BACKLOG_BYTES, TOTAL_BACKLOG_BYTES, Settings
-from speakerd_client.events import Event, EventType
+from speakerd.service.settings import LONGEST_ENROLMENT_S, STREAM_BACKLOG_BYTES, TOTAL_BACKLOG_BYTES
+from speakerd.service.worker import Worker
+from speakerd_client.events import Event
 
 log = structlog.get_logger()
-LARGEST_BATCH = 64
-GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0003, 0.02  # waiting buys larger batches, at the price of latency
+FURTHEST_BEHIND_S = 2.0  # when live calls wait longer under overload, the newest are ended
+PULSE_S = 0.5
 
 
 class Hub:
-    def __init__(self, settings: Settings, engine: Engine, library: Library, publisher: Publisher) -> None:
-        self._max_streams, self._engine = settings.max_streams, engine
-        self._library, self._publisher = library, publisher
-        self.judge = Judge(engine, settings.false_accept)
+    def __init__(self, current: Current, library: Library, reporter: Reporter) -> None:
+        self._current, self._library, self._reporter = current, library, reporter
         self.sessions: dict[str, Session] = {}
-        self._due: dict[Session, None] = {}  # in order of arrival
-        self._wake = asyncio.Event()
+        self.lanes: list[Lane] = []
+        self.stopping = False
         self._backlog = 0
+        library.on_change = self.speaker_changed
+
+    async def hire(self, setup: Setup, count: int) -> list[Worker]:
+        """Start workers, and wait until they are warm."""
+        workers = [Worker(own_process=self._current.settings.workers > 1) for _ in range(count)]
+        opened = await asyncio.gather(*(worker.open(setup) for worker in workers), return_exceptions=True)
+        if failure := next(filter(None, opened), None):
+            await asyncio.gather(*(w.close() for w, failed in zip(workers, opened, strict=True) if not failed))
+            raise failure
+        return workers
+
+    async def employ(self, setup: Setup, workers: Sequence[Worker]) -> None:
+        """Any live streams go on with these workers, and with no evidence."""
+        self._setup, self.lanes = setup, self.lanes or [Lane(worker) for worker in workers]
+        for lane, worker in zip(self.lanes, workers, strict=True):
+            async with lane.ticking:
+                before, lane.worker = lane.worker, worker
+                for session in lane.sessions:
+                    session.starting = True
+                    lane.schedule(session)
+            if before is not worker:
+                await before.close()
+
+    async def dismiss(self) -> None:
+        await asyncio.gather(*(lane.worker.close() for lane in self.lanes))
 
     def gather_s(self) -> float:
-        return min(GATHER_S_PER_STREAM * len(self.sessions), LONGEST_GATHER_S)
+        return self.lanes[0].gather_s()
+
+    def stalled_s(self) -> float:
+        """Since the slowest worker last finished a tick. An idle one is given an empty tick every PULSE_S."""
+        return time.monotonic() - min(lane.ticked_at for lane in self.lanes)
+
+    def refusal(self) -> str | None:
+        """Why no new stream would be taken now."""
+        if self.stopping:
+            return "the daemon is stopping"
+        if len(self.sessions) >= (most := self._current.settings.max_streams):
+            return f"the daemon is at its limit of {most} streams"
+        if all(lane.overloaded for lane in self.lanes):
+            return f"the daemon is at its capacity, with {len(self.sessions)} streams"
+        return None
 
     def find(self, name: str) -> Session:
         if name not in self.sessions:
@@ -48,13 +87,17 @@ class Hub:
         check_stream_id(opening.stream)
         if opening.stream in self.sessions:
             raise InputError(f"the stream {opening.stream!r} is already open")
-        if len(self.sessions) >= self._max_streams:
-            raise InputError(f"the daemon is at its limit of {self._max_streams} streams")
-        stream = self._engine.open(opening.format.rate, opening.claim)
-        stream.forget_after_s = forget_after_s
-        session = self.sessions[opening.stream] = Session(opening, stream, enrolling)
-        if not enrolling:
-            self._publisher.publish(session.state)
+        session = Session(opening, enrolling, forget_after_s)
+        if cause := self.refusal():
+            session.ending, session.problem = "refused", cause
+            self._reporter.ended(session)
+            raise InputError(cause)
+        session.lane = min(
+            range(len(self.lanes)), key=lambda n: (self.lanes[n].overloaded, len(self.lanes[n].sessions))
+        )
+        self.sessions[opening.stream] = session
+        self.lanes[session.lane].sessions.add(session)
+        self._reporter.started(session)
         return session
 
     def write(self, session: Session, pcm: bytes) -> None:
@@ -76,7 +119,7 @@ class Hub:
     def restart(self, session: Session, form: Format) -> None:
         """Forget all that the stream has heard, and take what follows in this format."""
         self._discard_inbox(session)
-        session.format, session.restarting, session.recording = form, True, None
+        session.format, session.starting, session.recording = form, True, None
         self._schedule(session)
 
     def close(self, session: Session, reason: str = "closed") -> None:
@@ -97,109 +140,115 @@ class Hub:
 
     def speaker_changed(self, name: str) -> None:
         for session in self.sessions.values():
-            if session.state.speaker == name:
+            if name in (session.state.speaker, session.claim):
                 self.rejudge(session)
 
     async def settled(self, session: Session) -> Event:
         """Wait until all of a stream's audio has been scored, or until it has ended."""
         if session.state.type == "end":
             return session.state
-        session.waiters.append(asyncio.get_running_loop().create_future())
+        session.waiters.append(waiter := asyncio.get_running_loop().create_future())
         self._schedule(session)
-        return await session.waiters[-1]
+        return await waiter
 
     def _schedule(self, session: Session) -> None:
         if session.state.type != "end":
-            self._due[session] = None
-            self._wake.set()
+            self.lanes[session.lane].schedule(session)
 
     async def serve(self) -> None:
-        with ThreadPoolExecutor(1, "scoring") as thread:
-            while True:
-                await self._wake.wait()
-                if len(self._due) < len(self.sessions):
-                    await asyncio.sleep(self.gather_s())
-                while await self._tick(thread):
-                    pass
-                if not self._due:
-                    self._wake.clear()
+        await asyncio.gather(self._pulse(), *map(self._serve_lane, self.lanes))
 
-    async def _tick(self, thread: ThreadPoolExecutor) -> bool:
-        """Return whether the next tick should follow at once."""
-        batch = list(itertools.islice(self._due, LARGEST_BATCH))
-        outdated = [session.stream for session in batch if session.outdated]
+    async def _pulse(self) -> None:
+        while True:
+            await asyncio.sleep(PULSE_S)
+            for lane in self.lanes:
+                lane.wake.set()
+                if lane.overloaded:
+                    self._shed(lane)
+
+    def _shed(self, lane: Lane) -> None:
+        """Calls that came in a burst were all taken before their load could show."""
+        now = time.monotonic()
+        live = sorted((each for each in lane.sessions if each.is_live(now) and not each.ending), key=lambda s: -s.key)
+        if 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live):
+            excess = 1 - 0.8 / BLOCKS_PER_S / lane.wait_s
+            for session in live[: max(0, math.ceil(excess * len(live)))]:
+                session.problem = "the daemon is past its capacity, and ended its newest calls"
+                self._cut(session, "overload")
+
+    async def _serve_lane(self, lane: Lane) -> None:
+        while True:
+            await lane.wake.wait()
+            if 0 < len(lane.due) < len(lane.sessions) and not lane.hurried:
+                await asyncio.sleep(lane.gather_s() - (time.monotonic() - next(iter(lane.due.values()))))
+            lane.wake.clear()
+            lane.hurried = False
+            async with lane.ticking:
+                try:
+                    await self._tick(lane)
+                except BrokenExecutor:
+                    await self._replace_worker(lane)
+            if lane.due:
+                lane.wake.set()
+
+    async def _replace_worker(self, lane: Lane) -> None:
+        log.error("a worker died, and is being replaced", pid=lane.worker.pid, streams=len(lane.sessions))
+        self._reporter.metrics.worker_deaths.inc()
+        for session in list(lane.sessions):
+            session.problem = "its worker died"
+            self._cut(session, "error")
+        await lane.worker.close()
+        (lane.worker,) = await self.hire(self._setup, 1)
+
+    async def _tick(self, lane: Lane) -> None:
+        batch, ended, lane.ended = lane.batch(), lane.ended, []
+        orders = [session.order() for session in batch]
+        self._backlog -= sum(len(order.pcm) for order in orders)
+        outcome = await lane.worker.tick(Tick(orders, ended, self._library.judge.rules, self._library.version))
+        lane.ticked_at = time.monotonic()
+        self._reporter.metrics.ticked(outcome.stages_s, [lane.ticked_at - since for since in batch.values()])
         for session in batch:
-            del self._due[session]
-            if session.restarting:
-                self._engine.restart(session.stream, session.format.rate)
-            session.outdated = session.restarting = False
-            self._backlog -= session.hand_over()
-        behind = bool(self._due)
-        try:
-            judged = await asyncio.get_running_loop().run_in_executor(thread, self._score, batch, outdated)
-        except Exception:
-            log.exception("scoring failed", streams=[session.id for session in batch])
-            for session in batch:
-                self.close(session, "error")
-                self._end(session)
-            return behind
-        for session in batch:
-            self._report(session, session.stream in judged)
+            if session.state.type == "end":
+                continue
+            if not (report := outcome.reports.get(session.key)):
+                self._cut(session, "error")
+                continue
+            session.take(report)
+            self._reporter.scored(session)
             if not session.caught_up():
-                self._schedule(session)
-                behind = True
+                lane.schedule(session)
+                lane.hurried = True
             elif session.ending:
                 self._end(session)
-            elif session.waiters:
-                self._release(session, session.latest())
-        return behind
+            else:
+                lane.due.pop(session, None)
+                if session.waiters:
+                    _release(session, session.latest())
 
-    def _score(self, batch: Sequence[Session], outdated: Sequence[Stream]) -> set[Stream]:
-        ready = [session.stream for session in batch if session.stream.feed.ready]
-        speaking = self._engine.listen(ready) if ready else []
-        changed = {*speaking, *(stream for stream in outdated if stream.hearing.heard.speech_s)}
-        if judged := [each.stream for each in batch if each.stream in changed and not each.enrolling]:
-            self.judge.judge(judged, self._library.roster)
-        return changed
-
-    def _report(self, session: Session, judged: bool) -> None:
-        before, stream, verdict = session.state, session.stream, session.stream.verdict
-        if judged or verdict.speaker != before.speaker or verdict.llr != before.llr:
-            self._publish(session, "score")
-        if verdict.decision != before.decision or (verdict.decision == "accept" and verdict.speaker != before.speaker):
-            self._publish(session, "decision")
-        while stream.alerts:
-            self._publish(session, "alert", vars(stream.alerts.pop(0)))
-        if session.problem_is_new and not session.restarting:
-            session.problem_is_new = False
-            self._publish(session, "alert", {"kind": "problem"})
-
-    def _publish(self, session: Session, kind: EventType, alert: dict[str, Any] | None = None) -> None:
-        event = session.event(kind, alert)
-        if not session.enrolling:
-            self._publisher.publish(event)
+    def _cut(self, session: Session, reason: str) -> None:
+        session.ending = reason
+        self._end(session)
 
     def _end(self, session: Session) -> None:
-        if session.ending in ("error", "overrun"):  # audio went unheard
-            session.stream.verdict = Verdict(session.stream.claim)
-            self._report(session, judged=False)
-        self._publish(session, "end")
+        if session.ending in ("error", "overrun", "overload"):
+            session.withdraw()
+            self._reporter.scored(session)
+        self._reporter.ended(session)
         self._discard_inbox(session)
-        self._due.pop(session, None)
+        self.lanes[session.lane].remove(session)
         del self.sessions[session.id]
-        self._release(session, session.state)
-        log.info("stream ended", stream=session.id, reason=session.ending, decision=session.state.decision)
-
-    @staticmethod
-    def _release(session: Session, event: Event) -> None:
-        for waiter in session.waiters:
-            if not waiter.done():
-                waiter.set_result(event)
-        session.waiters.clear()
+        _release(session, session.state)
 
     async def drain(self) -> None:
         """End every stream, each with its `end` event."""
-        while self.sessions:
-            for session in list(self.sessions.values()):
-                self.close(session, "shutdown")
-            await asyncio.sleep(0.01)
+        self.stopping = True
+        for session in list(self.sessions.values()):
+            self.close(session, "shutdown")
+        await asyncio.gather(*map(self.settled, list(self.sessions.values())))
+
+
+def _release(session: Session, event: Event) -> None:
+    for waiter in session.waiters:
+        if not waiter.done():
+            waiter.set_result(event)
+    session.waiters.clear()

@@ -1,172 +1,182 @@
-"""The enrolled speakers: the store, and the voices that the current bundle makes of it."""
+"""The enrolled speakers: the store, and the voices that the current engine makes of it."""
 
 import asyncio
-import io
-from collections import deque
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-from weakref import WeakValueDictionary
+from functools import partial
+from itertools import takewhile
+from typing import NamedTuple, TypeVar
 
-import numpy as np
 import structlog
 
-from speakerd.engine.engine import LEAST_ENROLMENT_S, Engine
 from speakerd.engine.evidence import Evidence
 from speakerd.engine.judge import Judge
+from speakerd.engine.one_voice import second_voice
 from speakerd.engine.stream import Alert
-from speakerd.engine.units import HANDSETS, Audio, Floats
-from speakerd.engine.voice import Roster, Voice
+from speakerd.engine.units import HANDSETS, LEAST_ENROLMENT_S, Audio
 from speakerd.errors import InputError
 from speakerd.ingest.pcm import decode
 from speakerd.service.requests import Mode
 from speakerd.service.settings import LONGEST_ENROLMENT_S, MOST_RECORDINGS
-from speakerd.store.database import Built, Recording, Speaker, Store
+from speakerd.service.voices import StoredRoster
+from speakerd.store.database import Store
+from speakerd.store.records import Built, Recording, Speaker
 
 log = structlog.get_logger()
 T = TypeVar("T")
-RECENT_VOICES = 64  # kept in memory beyond those that streams are using
+EXPIRE_EVERY_S = 1.0
+
+
+class Enrolment(NamedTuple):
+    name: str
+    recordings: Sequence[Recording]
+    mode: Mode
+    expires: float | None
+    checked: bool  # for being of one voice, and long enough
+    by: str
 
 
 class Library:
     """Changes happen one at a time on a thread of their own, so that scoring does not wait for them."""
 
-    def __init__(self, store: Store, engine: Engine) -> None:
-        self._store, self._engine, self._bundle = store, engine, engine.bundle.hash
+    def __init__(self, store: Store, judge: Judge) -> None:
+        self.store, self.judge, self.version = store, judge, store.version()
+        self.on_change: Callable[[str], None] = lambda _name: None
         self._thread = ThreadPoolExecutor(1, "library")
-        self._recent: deque[Voice] = deque(maxlen=RECENT_VOICES)
-        self._loaded: WeakValueDictionary[str, Voice] = WeakValueDictionary()
-        self._load()
+        self._watched: tuple[str, StoredRoster] | None = None
+        self._counted = (-1, ""), (0, 0)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._store.close()
 
-    def _load(self) -> None:
-        self._version = self._store.outside_changes()
-        vectors = self._store.vectors(self._bundle)
-        self._vectors: dict[str, Floats] = {name: np.frombuffer(each, np.float32) for name, each in vectors.items()}
-        self.unbuilt = set(self._store.unbuilt(self._bundle))
-        self._loaded = WeakValueDictionary()
-        self._list()
-
-    def _changed(self, name: str, built: Built | None) -> None:
-        if built:
-            self._vectors[name] = np.frombuffer(built.vector, np.float32)
-        else:
-            self._vectors.pop(name, None)
-        self.unbuilt.discard(name)
-        # A new mapping, so that a voice that scoring is loading at this moment goes into the old one.
-        self._loaded = WeakValueDictionary({key: voice for key, voice in self._loaded.copy().items() if key != name})
-        self._list()
-
-    def _list(self) -> None:
-        self.count = len(self._vectors) + len(self.unbuilt)
-        self.roster = Roster(self._vectors, self._voice, self._store.watchlists())
-
-    def _voice(self, name: str) -> Voice | None:
-        loaded = self._loaded
-        if (voice := loaded.get(name)) is None and (arrays := self._store.voice(name, self._bundle)):
-            with np.load(io.BytesIO(arrays)) as archive:
-                voice = loaded[name] = Voice.unflatten(archive)
-            self._recent.append(voice)
-        return voice
-
-    async def _run(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+    async def _change(self, work: Callable[[], T]) -> T:
+        result = await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        await self.refresh()
+        return result
 
     async def refresh(self) -> None:
-        """Take in what other processes have written."""
-        if await asyncio.to_thread(self._store.outside_changes) != self._version:
-            await self._run(self._load)
+        """Take in what has been written, here or by another process."""
+        changes = await asyncio.to_thread(self.store.changed_since, self.version)
+        self.version = max(self.version, *changes.values(), 0)
+        for name in changes:
+            self.on_change(name)
 
-    async def speakers(self) -> list[Speaker]:
-        return await asyncio.to_thread(self._store.speakers)
+    async def count(self) -> tuple[int, int]:
+        """The speakers in all, and those that this engine has built."""
+        await self.refresh()
+        if self._counted[0] != (state := (self.version, self.judge.engine.key)):
+            self._counted = state, await asyncio.to_thread(self.store.count, state[1])
+        return self._counted[1]
 
     async def speaker(self, name: str) -> Speaker:
-        if found := await asyncio.to_thread(self._store.speaker, name):
+        if found := await asyncio.to_thread(self.store.speaker, name):
             return found
         raise InputError(f"nobody is enrolled as {name!r}")
 
-    async def recordings(self, name: str) -> list[Recording]:
-        await self.speaker(name)
-        return await asyncio.to_thread(self._store.recordings, name)
-
     async def require(self, name: str) -> None:
         """Make sure that streams can be compared with this speaker."""
-        if name not in self._vectors:
+        if not await asyncio.to_thread(self.store.vector, name, self.judge.engine.key):
             speaker = await self.speaker(name)
-            await self._run(lambda: self._rebuild(speaker))
+            await self._change(lambda: self._rebuild(speaker))
 
-    async def rebuild_all(self) -> None:
-        """Bring every speaker that another bundle built up to this one. Their recordings are not touched."""
-        for name in sorted(self.unbuilt, key=lambda name: name not in self.roster.watchlists):
+    async def rebuild(self, names: Iterable[str]) -> None:
+        for name in names:
             try:
                 await self.require(name)
             except InputError as error:
                 log.warning("a speaker could not be rebuilt", speaker=name, cause=str(error))
 
+    async def rebuild_all(self, listed_only: bool = False, until: Callable[[], bool] = lambda: False) -> None:
+        """Bring the speakers that another engine built up to this one. Their recordings are not touched."""
+        everyone, built = await self.count()
+        for only in ((True,) if listed_only else (True, False)) if built < everyone else ():
+            names = await asyncio.to_thread(self.store.unbuilt, self.judge.engine.key, only)
+            await self.rebuild(takewhile(lambda _name: not until(), names))
+
     def _rebuild(self, speaker: Speaker) -> None:
-        if speaker.name not in self._vectors:
-            built = self._build(self._hear(self._store.recordings(speaker.name)), least_s=0)
-            self._store.save_voice(speaker, built)
-            self._changed(speaker.name, built)
-
-    def _hear(self, recordings: Sequence[Recording]) -> list[Evidence]:
-        return self._engine.hear(Audio(decode(pcm, "s16"), rate) for rate, pcm in recordings)
-
-    def _build(self, recordings: Sequence[Evidence], least_s: float) -> Built:
-        voice = self._engine.enrol(recordings, least_s)
-        archive = io.BytesIO()
-        np.savez(archive, allow_pickle=False, **voice.flatten())
-        handset = HANDSETS[int(voice.handsets.argmax())]
-        return Built(self._bundle, voice.vector.tobytes(), archive.getvalue(), voice.speech_s, handset)
+        if not self.store.vector(speaker.name, (judge := self.judge).engine.key):
+            self.store.save_voice(speaker, _build(judge, _hear(judge, self.store.recordings(speaker.name)), 0))
 
     async def check_mode(self, name: str, mode: Mode) -> None:
         await asyncio.to_thread(self._existing, name, mode)
 
     def _existing(self, name: str, mode: Mode) -> Speaker | None:
-        if (speaker := self._store.speaker(name)) and mode == "new":
+        if (speaker := self.store.speaker(name)) and mode == "new":
             raise InputError(f"{name!r} is already enrolled; ask to add to them or to replace them")
         return speaker
 
-    async def enrol(
-        self, name: str, recordings: Sequence[Recording], mode: Mode, judge: Judge
-    ) -> tuple[Speaker, list[Alert]]:
+    async def enrol(self, enrolment: Enrolment) -> tuple[Speaker, list[Alert]]:
         """Return the speaker, and an alert for each voice on a watchlist that the new recordings match."""
-        await self.refresh()
-        for listed in self.unbuilt & self.roster.watchlists.keys():
-            await self.require(listed)
-        return await self._run(lambda: self._enrol(name, recordings, mode, judge))
+        await self.rebuild_all(listed_only=True)
+        return await self._change(lambda: self._enrol(self.judge, *enrolment))
 
     def _enrol(
-        self, name: str, recordings: Sequence[Recording], mode: Mode, judge: Judge
+        self,
+        judge: Judge,
+        name: str,
+        new: Sequence[Recording],
+        mode: Mode,
+        expires: float | None,
+        checked: bool,
+        by: str,
     ) -> tuple[Speaker, list[Alert]]:
         before = self._existing(name, mode)
-        kept = self._store.recordings(name) if mode == "add" else []
-        recordings = list(dict.fromkeys([*kept, *recordings]))  # the same audio twice is no more evidence
-        if len(recordings) > MOST_RECORDINGS or sum(each.seconds for each in recordings) > LONGEST_ENROLMENT_S:
-            raise InputError(f"an enrolment holds at most {LONGEST_ENROLMENT_S} s in {MOST_RECORDINGS} recordings")
-        heard = self._hear(recordings)
+        kept = self.store.recordings(name) if mode == "add" else []
+        recordings = list(dict.fromkeys([*kept, *new]))  # the same audio twice is no more evidence
+        check_size(recordings)
+        heard = _hear(judge, recordings)
         if kept and not any(each.speech_s for each in heard[len(kept) :]):
             raise InputError(f"no new speech was found to add to {name!r}")
-        built = self._build(heard, LEAST_ENROLMENT_S)
-        speaker = self._store.save(name, recordings, built, before)
-        self._changed(name, built)
-        return speaker, judge.screen([each for each in heard[len(kept) :] if each.speech_s], self.roster, name)
+        if checked and (cause := second_voice(heard, len(kept))):
+            raise InputError(f"{cause}, so nobody was enrolled; if it is all one person, enrol with --force")
+        built = _build(judge, heard, LEAST_ENROLMENT_S * checked)
+        expires = before.expires if before and kept and expires is None else expires
+        speaker = self.store.save(name, recordings, built, before, expires, by)
+        if not self._watched or self._watched[0] != judge.engine.key:
+            self._watched = judge.engine.key, StoredRoster(self.store, judge.engine.key)
+        self._watched[1].catch_up(self.store.version())
+        return speaker, judge.screen([each for each in heard[len(kept) :] if each.speech_s], self._watched[1], name)
 
-    async def set_listed(self, watchlist: str, name: str, listed: bool) -> None:
+    async def set_listed(self, watchlist: str, name: str, listed: bool, by: str) -> None:
         if not listed and watchlist not in (await self.speaker(name)).watchlists:
             raise InputError(f"{name!r} is not on the watchlist {watchlist!r}")
-        await self.refresh()
         await self.require(name)
-        await self._run(lambda: self._store.set_listed(watchlist, name, listed))
-        await self._run(self._list)
+        await self._change(lambda: self.store.set_listed(watchlist, name, listed, by))
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, name: str, by: str) -> None:
         await self.speaker(name)
-        await self._run(lambda: self._delete(name))
+        await self._change(lambda: self.store.delete(name, by))
+        log.info("speaker deleted", speaker=name, by=by)
 
-    def _delete(self, name: str) -> None:
-        self._store.delete(name)
-        self._changed(name, None)
+    def _expire(self, name: str) -> None:
+        if (speaker := self.store.speaker(name)) and speaker.expires and speaker.expires <= time.time():
+            self.store.delete(name, "expiry")
+            log.info("speaker deleted", speaker=name, by="expiry")
+
+    async def expire(self) -> None:
+        try:
+            for name in await asyncio.to_thread(self.store.expired):
+                await self._change(partial(self._expire, name))
+        except InputError as error:
+            log.error("expired speakers cannot be deleted", cause=str(error))
+
+    async def serve(self) -> None:
+        while True:
+            await asyncio.sleep(EXPIRE_EVERY_S)
+            await self.expire()
+
+
+def check_size(recordings: Sequence[Recording]) -> None:
+    if len(recordings) > MOST_RECORDINGS or sum(each.seconds for each in recordings) > LONGEST_ENROLMENT_S:
+        raise InputError(f"an enrolment holds at most {LONGEST_ENROLMENT_S} s in {MOST_RECORDINGS} recordings")
+
+
+def _hear(judge: Judge, recordings: Sequence[Recording]) -> list[Evidence]:
+    return judge.engine.hear(Audio(decode(pcm, "s16"), rate) for rate, pcm in recordings)
+
+
+def _build(judge: Judge, recordings: Sequence[Evidence], least_s: float) -> Built:
+    voice = judge.engine.enrol(recordings, least_s)
+    handset = HANDSETS[int(voice.handsets.argmax())]
+    return Built(judge.engine.key, voice.vector.tobytes(), voice.to_bytes(), voice.speech_s, handset)

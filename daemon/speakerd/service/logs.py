@@ -5,7 +5,7 @@ import sys
 import structlog
 
 
-def configure_logs(level: int) -> None:
+def configure_logs(level: str) -> None:
     readable = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     # Plain tracebacks only: the richer ones print local variables, and so audio and voiceprints.
     lines = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]

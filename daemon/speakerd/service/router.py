@@ -1,85 +1,80 @@
 """A ROUTER socket that answers requests, each in a task of its own."""
 
 import asyncio
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any
 
 import msgspec
-import structlog
 import zmq
 import zmq.asyncio
 
-from speakerd.errors import InputError
-from speakerd.service.requests import Request
-from speakerd.service.sockets import bind
+from speakerd.service.access import Access, Caller
+from speakerd.service.answer import Reply, answer
+from speakerd.service.sockets import Binder
 
-log = structlog.get_logger()
-R = TypeVar("R", bound=Request)
-Reply = dict[str, Any]
-MOST_IN_PROGRESS = 5_000
+MOST_IN_PROGRESS, MOST_BYTES_IN_PROGRESS = 5_000, 512 << 20
 _BURST = 2_000  # messages read before other work gets a turn
 _NO_WAIT = int(zmq.NOBLOCK)
+Handler = Callable[[bytes, Caller, Any], Awaitable[Reply]]  # of the connection, who is at its end, and the request
 
 
 class _Numbered(msgspec.Struct):
     id: int | str | None = None
 
 
-class Router(ABC, Generic[R]):
-    def __init__(self, context: zmq.asyncio.Context, url: str, requests: Any) -> None:
-        self._socket = context.socket(zmq.ROUTER)
-        self.url = bind(self._socket, url)
-        self._decode: Callable[[bytes], R] = msgspec.msgpack.Decoder(requests).decode
+class Router:
+    def __init__(self, context: zmq.asyncio.Context, binder: Binder, name: str, access: Access, requests: Any) -> None:
+        self._socket, self._access = context.socket(zmq.ROUTER), access
+        self.bound = binder.bind(self._socket, name)
+        self._decode = msgspec.msgpack.Decoder(requests).decode
         self._tasks: set[asyncio.Task[None]] = set()
+        self._bytes = 0
 
-    @abstractmethod
-    def handle(self, peer: bytes, request: R) -> Awaitable[Reply]: ...
+    async def serve(
+        self,
+        handle: Handler,
+        write: Callable[[bytes, bytes, bytes], None] | None = None,
+        rest_s: Callable[[], float] = lambda: 0,
+    ) -> None:
+        """A message is the sender's identity, an empty frame if that is a REQ socket, and a request.
 
-    def receive(self, frames: list[bytes]) -> None:
-        """Take one message: the sender's identity, an empty frame if the sender is a REQ socket, and a request."""
-        if len(self._tasks) >= MOST_IN_PROGRESS:
-            self._reply(frames, {"ok": False, "error": f"the daemon is busy with {MOST_IN_PROGRESS} requests"})
-            return
-        task = asyncio.create_task(self._answer(frames))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
-    def rest_s(self) -> float:
-        """How long messages may gather between reads."""
-        return 0.0
-
-    async def serve(self) -> None:
+        With `write`, it may instead be the identity, a stream and its audio. Between reads it waits `rest_s`.
+        """
         # An await for each packet would cost more than scoring it.
-        plain: zmq.Socket[bytes] = zmq.Socket.shadow(self._socket.underlying)
+        receive: Callable[[], Any] = partial(zmq.Socket.shadow(self._socket.underlying).recv, _NO_WAIT, False)
         try:
             while True:
                 await self._socket.poll()
                 try:
                     for _ in range(_BURST):
-                        frames = [plain.recv(_NO_WAIT, copy=False)]
+                        frames = [receive(), receive()]
                         while frames[-1].more:
-                            frames.append(plain.recv(_NO_WAIT, copy=False))
-                        self.receive([frame.bytes for frame in frames])
+                            frames.append(receive())
+                        if write and len(frames) == 3 and (stream := frames[1].bytes):
+                            write(frames[0].bytes, stream, frames[2].bytes)
+                        else:
+                            self._begin(handle, [frame.bytes for frame in frames], self._access.caller(frames[-1]))
                     await asyncio.sleep(0)
                 except zmq.Again:
-                    await asyncio.sleep(self.rest_s())
+                    await asyncio.sleep(rest_s())
         finally:
             for task in self._tasks:
                 task.cancel()
 
-    async def _answer(self, frames: list[bytes]) -> None:
-        try:
-            reply = {"ok": True} | await self.handle(frames[0], self._decode(frames[-1]))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            reply = {"ok": False, "error": f"bad request: {str(error)[:200]}"}
-        except InputError as error:
-            reply = {"ok": False, "error": str(error)}
-        except Exception:
-            log.exception("a request failed")
-            reply = {"ok": False, "error": "internal error; the daemon's log has the details"}
-        self._reply(frames, reply)
+    def _begin(self, handle: Handler, frames: list[bytes], caller: Caller) -> None:
+        async def work() -> None:
+            reply = await answer(partial(self._decode, frames[-1]), caller, partial(handle, frames[0], caller))
+            self._bytes -= len(frames[-1])
+            self._reply(frames, reply)
+
+        if len(self._tasks) >= MOST_IN_PROGRESS or self._bytes > MOST_BYTES_IN_PROGRESS:
+            self._reply(frames, {"ok": False, "error": f"the daemon is busy with {len(self._tasks)} requests"})
+            return
+        self._bytes += len(frames[-1])
+        self._tasks.add(task := asyncio.create_task(work()))
+        task.add_done_callback(self._tasks.discard)
 
     def _reply(self, frames: list[bytes], reply: Reply) -> None:
         with suppress(ValueError, RecursionError):

@@ -1,71 +1,94 @@
-"""One stream as the daemon holds it: the audio that waits, and the events that it has sent."""
+"""One stream as the event loop holds it: the audio that waits, and the events that it has sent."""
 
 import asyncio
+import itertools
 import math
 import time
-from collections import Counter
+from collections import deque
 from dataclasses import replace
-from typing import Any
 
-from speakerd.engine.stream import Stream, Verdict
+from speakerd.engine.stream import Verdict
 from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.ingest.legs import Opening
-from speakerd.ingest.pcm import decode
-from speakerd_client.events import VERSION, Event, EventType
+from speakerd.service.desk import Order, Report, Start
+from speakerd_client.events import EVENT_TYPES, VERSION, Alert, Event, EventType
 
 SLICE_S = 2  # of a backlog, decoded at a time
+HISTORY_SCORES = 240
+_keys = itertools.count()
 
 
 class Session:
-    """Belongs to the event loop. Scoring touches only `stream`, and only between `hand_over` and the tick's end."""
-
-    def __init__(self, opening: Opening, stream: Stream, enrolling: bool) -> None:
+    def __init__(self, opening: Opening, enrolling: bool = False, forget_after_s: float | None = None) -> None:
         self.id, self.source, self.format, self.claim = opening.stream, opening.source, opening.format, opening.claim
-        self.stream = stream
+        self.key, self.opened_at, self.lane = next(_keys), time.monotonic(), 0
         self.enrolling = enrolling  # it is recorded, and neither judged nor published
         self.recording = bytearray() if enrolling else None
         self.inbox = bytearray()
         self.wanted = self.format.bytes_per_s // BLOCKS_PER_S  # bytes that complete the next block
         self.ending: str | None = None  # why, once no more audio will be taken
         self.outdated = False  # the verdict must be made again, speech or not
-        self.restarting = False
+        self.starting = True  # the next order begins with no evidence
         self.problem: str | None = None
         self.problem_is_new = False
-        self._packets = opening.packets
+        self.packets = opening.packets
         self.alerts: list[str] = []
+        self.doubts = 0  # seconds in which another voice may have taken over
         self.waiters: list[asyncio.Future[Event]] = []
-        self._sent: Counter[EventType] = Counter()
-        stream.verdict = Verdict(stream.claim)
+        self.history: deque[tuple[float, float | None]] = deque(maxlen=HISTORY_SCORES)
+        self.report = Report(0.0, 0.0, 0.0, False, False, Verdict(self.claim), [], 0)
+        self._forget_after_s, self._claimed, self._closed = forget_after_s, self.claim is not None, False
+        self._raised: set[tuple[str, str | None]] = set()
+        self._sent = dict.fromkeys(EVENT_TYPES, 0)
         self.state = self.event("start")
 
-    def hand_over(self) -> int:
-        """Give the engine's stream what it needs next, and return the bytes that this took from the inbox."""
-        stream, size, taken = self.stream, self.format.sample_bytes, 0
-        if stream.claim != self.claim:
-            stream.claim, stream.verdict = self.claim, Verdict(self.claim)
-        if not stream.feed.ready:
-            taken = min(len(self.inbox) - len(self.inbox) % size, SLICE_S * self.format.bytes_per_s)
-            if taken:
-                stream.feed.push(decode(self.inbox[:taken], self.format.encoding))
-                del self.inbox[:taken]
-        if self.ending and len(self.inbox) < size:
-            stream.feed.close()
-        return taken
+    @property
+    def backlog_s(self) -> float:
+        return len(self.inbox) / self.format.bytes_per_s + self.report.waiting_s
+
+    def is_live(self, now: float) -> bool:
+        """Whether its audio has come no faster than real time."""
+        return self.report.audio_s + self.backlog_s <= now - self.opened_at + 1
+
+    def order(self) -> Order:
+        """What the desk needs next. Its audio leaves the inbox."""
+        report, size, start, pcm = self.report, self.format.sample_bytes, None, bytearray()
+        if self.starting:
+            past = report.audio_s + report.waiting_s, report.speech_s, set(self._raised)
+            start = Start(self.format, self._forget_after_s, not self.enrolling, *past)
+        if start or not report.ready:
+            pcm = self.inbox[: min(len(self.inbox) - len(self.inbox) % size, SLICE_S * self.format.bytes_per_s)]
+            del self.inbox[: len(pcm)]
+        self._claimed, self._closed = self.claim is not None, bool(self.ending) and len(self.inbox) < size
+        order = Order(self.key, start, self.claim, pcm, self._closed, self.outdated)
+        self.starting = self.outdated = False
+        return order
+
+    def take(self, report: Report) -> None:
+        self.report = report
+        self.doubts += report.doubts
+        if report.alerts:
+            self._raised |= {(alert.kind, alert.speaker) for alert in report.alerts}
+        missing = math.ceil((1 / BLOCKS_PER_S - report.waiting_s) * self.format.rate - 1e-6)
+        self.wanted = max(missing, 1) * self.format.sample_bytes
+
+    def withdraw(self) -> None:
+        """Audio went unheard, so the verdict no longer stands."""
+        self.report = self.report._replace(verdict=Verdict(self.claim), judged=False, alerts=[])
 
     def caught_up(self) -> bool:
         """After a tick: whether nothing is left to do until more arrives."""
-        feed = self.stream.feed
-        missing = math.ceil((1 / BLOCKS_PER_S - feed.waiting_s) * self.format.rate - 1e-6)
-        self.wanted = max(missing, 1) * self.format.sample_bytes
-        unfinished = self.outdated or self.restarting or (self.ending and not feed.closed)
-        return not (feed.ready or unfinished or len(self.inbox) >= self.wanted)
+        unfinished = self.outdated or self.starting or (self.ending and not self._closed)
+        return not (self.report.ready or unfinished or len(self.inbox) >= self.wanted)
 
-    def event(self, kind: EventType, alert: dict[str, Any] | None = None) -> Event:
+    def event(self, kind: EventType, alert: Alert | None = None) -> Event:
         """The next event of this type, which is counted as sent."""
-        stream, seq = self.stream, self._sent[kind]
+        report, verdict, seq = self.report, self.report.verdict, self._sent[kind]
         self._sent[kind] += 1
         if alert and alert["kind"] not in self.alerts:
             self.alerts = [*self.alerts, alert["kind"]]
+        if kind == "score":
+            self.history.append((report.audio_s, verdict.llr))
         self.state = Event(
             v=VERSION,
             type=kind,
@@ -73,18 +96,18 @@ class Session:
             seq=seq,
             time=time.time(),
             source=self.source,
-            claimed=stream.claim is not None,
-            audio_s=stream.audio_s,
-            speech_s=round(stream.speech_s, 4),
+            claimed=self._claimed,
+            audio_s=report.audio_s,
+            speech_s=round(report.speech_s, 4),
             alerts=self.alerts,
             alert=alert,
-            problem=self.problem if stream.verdict.llr is None else None,
+            problem=self.problem if verdict.llr is None else None,
             reason=self.ending if kind == "end" else None,
-            packets=self._packets and dict(self._packets),
-            **vars(stream.verdict),
+            packets=self.packets and dict(self.packets),
+            **vars(verdict),
         )
         return self.state
 
     def latest(self) -> Event:
         """The last event, with the clock brought up to date."""
-        return replace(self.state, audio_s=self.stream.audio_s)
+        return replace(self.state, audio_s=self.report.audio_s)

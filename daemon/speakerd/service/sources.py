@@ -4,11 +4,12 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 import structlog
 
 from speakerd.engine.units import BLOCKS_PER_S, Audio
+from speakerd.errors import InputError
 from speakerd.ingest import microphone
 from speakerd.ingest.files import read_audio
 from speakerd.ingest.legs import Opening
@@ -62,7 +63,8 @@ def _microphone(device: microphone.Microphone) -> Source:
             while not capturing.done():
                 await asyncio.wait([capturing], timeout=1)
                 if session.state.type == "end" and session.ending != "shutdown":
-                    session = start()
+                    with suppress(InputError):  # the daemon is full, for now
+                        session = start()
             capturing.result()
         finally:
             stop.set()

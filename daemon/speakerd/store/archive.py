@@ -8,15 +8,21 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from speakerd.errors import InputError
-from speakerd.store.database import Recording
+from speakerd.store.records import Recording
 
 FORMAT = 1
 INDEX = "speakers.json"
 LARGEST_MEMBER = 32 << 20
 
-Enrolment = tuple[str, list[Recording], list[str]]  # name, recordings, watchlists
+
+class Enrolment(NamedTuple):
+    name: str
+    recordings: list[Recording]
+    watchlists: list[str]
+    expires: float | None
 
 
 def write_archive(path: Path, enrolments: Iterable[Enrolment]) -> int:
@@ -25,11 +31,12 @@ def write_archive(path: Path, enrolments: Iterable[Enrolment]) -> int:
     speakers: list[dict[str, object]] = []
     try:
         with open(descriptor, "wb") as file, zipfile.ZipFile(file, "w") as archive:
-            for name, recordings, watchlists in enrolments:
+            for enrolment in enrolments:
+                recordings = enrolment.recordings
                 members = [f"{len(speakers) + 1}/{number + 1}.wav" for number in range(len(recordings))]
                 for member, recording in zip(members, recordings, strict=True):
                     archive.writestr(member, _wav(recording))
-                speakers.append({"name": name, "recordings": members, "watchlists": watchlists})
+                speakers.append(enrolment._asdict() | {"recordings": members})
             archive.writestr(INDEX, json.dumps({"format": FORMAT, "speakers": speakers}, indent=2, ensure_ascii=False))
     except BaseException:
         path.unlink()
@@ -47,7 +54,7 @@ def read_archive(path: Path) -> Iterator[Enrolment]:
                 raise InputError(f"{path} has format {index['format']}, from a newer speakerd; this one reads {FORMAT}")
             for speaker in index["speakers"]:
                 recordings = [_recording(archive.read(member)) for member in speaker["recordings"]]
-                yield speaker["name"], recordings, speaker["watchlists"]
+                yield Enrolment(speaker["name"], recordings, speaker["watchlists"], speaker.get("expires"))
     except (zipfile.BadZipFile, zlib.error, wave.Error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a speakerd export, or is damaged: {error}") from None
 

@@ -1,174 +1,205 @@
-"""The SQLite store. Recordings are the enrolment; voices are a cache of what one bundle makes of them."""
+"""The store. Recordings are the enrolment; voices and vectors are a cache of what one engine makes of them."""
 
 import json
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from speakerd.errors import InputError
+from speakerd.store.file import FILE_NAME, Connection, connect, naming
+from speakerd.store.records import Built, Entry, Key, Recording, Speaker
 
-FORMAT = 1
-FILE_NAME = "speakers.sqlite"
-_SCHEMA = (
-    """CREATE TABLE speakers (
-        name TEXT PRIMARY KEY, created REAL NOT NULL, updated REAL NOT NULL,
-        recordings INTEGER NOT NULL, audio_s REAL NOT NULL, speech_s REAL NOT NULL, handset TEXT NOT NULL)""",
-    """CREATE TABLE recordings (
-        id INTEGER PRIMARY KEY, name TEXT NOT NULL REFERENCES speakers ON DELETE CASCADE,
-        rate INTEGER NOT NULL, pcm BLOB NOT NULL)""",
-    "CREATE INDEX recordings_by_name ON recordings (name)",
-    """CREATE TABLE voices (
-        name TEXT PRIMARY KEY REFERENCES speakers ON DELETE CASCADE,
-        bundle TEXT NOT NULL, vector BLOB NOT NULL, arrays BLOB NOT NULL)""",
-    """CREATE TABLE watchlists (
-        name TEXT NOT NULL REFERENCES speakers ON DELETE CASCADE, list TEXT NOT NULL, PRIMARY KEY (name, list))""",
-)
 _SPEAKERS = "SELECT *, (SELECT json_group_array(list) FROM watchlists WHERE name = speakers.name) FROM speakers"
-
-
-class Recording(NamedTuple):
-    rate: int
-    pcm: bytes  # s16
-
-    @property
-    def seconds(self) -> float:
-        return len(self.pcm) / 2 / self.rate
-
-
-class Speaker(NamedTuple):
-    name: str
-    created: float
-    updated: float
-    recordings: int
-    audio_s: float
-    speech_s: float
-    handset: str
-    watchlists: list[str]
-
-
-class Built(NamedTuple):
-    """What one bundle makes of a speaker's recordings."""
-
-    bundle: str
-    vector: bytes
-    arrays: bytes
-    speech_s: float
-    handset: str
+_UNBUILT = "NOT EXISTS (SELECT 1 FROM vectors INDEXED BY vectors_by_engine WHERE engine = ? AND name = speakers.name)"
+AUDIT_PAGE = 10_000
 
 
 class Store:
-    """May be used from several threads, and opened by several processes."""
+    """May be used from several threads, and opened by several processes. `by` says who asked, for the audit trail."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
-        self._lock = threading.Lock()
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        if not self._path.exists():
-            self._path.touch(0o600)
-        self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
-        with self._using() as db:
-            db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA")
-        with self._writing() as db:
-            (found,) = db.execute("PRAGMA user_version").fetchone()
-            if found > FORMAT:
-                raise InputError(f"{self._path} has format {found}, from a newer speakerd; this one reads {FORMAT}")
-            if not found:
-                for statement in (*_SCHEMA, f"PRAGMA user_version = {FORMAT}"):
-                    db.execute(statement)
+    def __init__(self, folder: Path, key_file: Path | None = None) -> None:
+        self.path, self._lock = folder / FILE_NAME, threading.Lock()
+        with naming(self.path):
+            self._db = connect(self.path, key_file)
 
     def close(self) -> None:
-        with self._using() as db:
-            db.close()
+        with self._lock:
+            self._db.close()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with naming(self.path), self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def _one(self, query: str, *values: object) -> Any:
+        return rows[0][0] if (rows := self._rows(query, *values)) else None
 
     @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock:
-                yield self._db
-        except sqlite3.Error as error:
-            raise InputError(f"{self._path}: {error}") from None
-
-    @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._using() as db, db:
+    def _writing(self, changing: str | None = None) -> Iterator[Connection]:
+        with naming(self.path), self._lock, self._db as db:
             db.execute("BEGIN IMMEDIATE")
             yield db
+            if changing is not None:
+                db.execute("REPLACE INTO changes (name) VALUES (?)", (changing,))
 
-    def outside_changes(self) -> int:
-        """A number that changes when another process writes."""
-        with self._using() as db:
-            return int(db.execute("PRAGMA data_version").fetchone()[0])
+    def _empty_log(self) -> None:
+        """What was deleted is otherwise still in the write-ahead log."""
+        self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def speakers(self) -> list[Speaker]:
-        with self._using() as db:
-            return [_from_row(row) for row in db.execute(f"{_SPEAKERS} ORDER BY name")]
+    def version(self) -> int:
+        """Grows whenever any program changes a speaker."""
+        return self._one("SELECT max(id) FROM changes") or 0
+
+    def changed_since(self, version: int) -> dict[str, int]:
+        return dict(self._rows("SELECT name, id FROM changes WHERE id > ?", version))
+
+    def damage(self) -> str | None:
+        return None if (verdict := self._one("PRAGMA quick_check(1)")) == "ok" else verdict
+
+    def speakers(self, containing: str = "", most: int = -1) -> list[Speaker]:
+        query = f"{_SPEAKERS} WHERE instr(lower(name), lower(?)) ORDER BY name LIMIT ?"
+        return [_from_row(row) for row in self._rows(query, containing, most)]
 
     def speaker(self, name: str) -> Speaker | None:
-        with self._using() as db:
-            return _speaker(db, name)
+        with naming(self.path), self._lock:
+            return _speaker(self._db, name)
+
+    def count(self, engine: str) -> tuple[int, int]:
+        """The speakers in all, and those that this engine has built."""
+        return self._rows("SELECT (SELECT count(*) FROM speakers), count(*) FROM vectors WHERE engine = ?", engine)[0]
 
     def recordings(self, name: str) -> list[Recording]:
-        with self._using() as db:
-            rows = db.execute("SELECT rate, pcm FROM recordings WHERE name = ? ORDER BY id", (name,))
-            return [Recording(*row) for row in rows]
+        return [
+            Recording(*row) for row in self._rows("SELECT rate, pcm FROM recordings WHERE name = ? ORDER BY id", name)
+        ]
 
-    def vectors(self, bundle: str) -> dict[str, bytes]:
-        with self._using() as db:
-            return dict(db.execute("SELECT name, vector FROM voices WHERE bundle = ?", (bundle,)))
+    def vectors(self, engine: str, listed_only: bool) -> Iterator[tuple[str, bytes]]:
+        listed = "AND name IN (SELECT name FROM watchlists)" * listed_only
+        with naming(self.path), self._lock:
+            yield from self._db.execute(f"SELECT name, vector FROM vectors WHERE +engine = ? {listed}", (engine,))
 
-    def voice(self, name: str, bundle: str) -> bytes | None:
-        with self._using() as db:
-            row = db.execute("SELECT arrays FROM voices WHERE name = ? AND bundle = ?", (name, bundle)).fetchone()
-        return row[0] if row else None
+    def vector(self, name: str, engine: str) -> bytes | None:
+        return self._one("SELECT vector FROM vectors WHERE name = ? AND engine = ?", name, engine)
 
-    def unbuilt(self, bundle: str) -> list[str]:
-        with self._using() as db:
-            return [name for (name,) in db.execute("SELECT name FROM voices WHERE bundle != ?", (bundle,))]
+    def models(self, name: str, engine: str) -> bytes | None:
+        return self._one("SELECT models FROM voices WHERE name = ? AND engine = ?", name, engine)
 
-    def save(self, name: str, recordings: Sequence[Recording], built: Built, before: Speaker | None) -> Speaker:
+    def unbuilt(self, engine: str, listed_only: bool = False) -> list[str]:
+        listed = "name IN (SELECT name FROM watchlists) AND" * listed_only
+        return [name for (name,) in self._rows(f"SELECT name FROM speakers WHERE {listed} {_UNBUILT}", engine)]
+
+    def expired(self) -> list[str]:
+        return [name for (name,) in self._rows("SELECT name FROM speakers WHERE expires <= ?", time.time())]
+
+    def save(
+        self,
+        name: str,
+        recordings: Sequence[Recording],
+        built: Built,
+        before: Speaker | None,
+        expires: float | None,
+        by: str,
+    ) -> Speaker:
         """Make `recordings` the whole enrolment, provided that the speaker still is as `before`."""
         now, audio_s = time.time(), sum(recording.seconds for recording in recordings)
         created, lists = (before.created, before.watchlists) if before else (now, [])
-        speaker = Speaker(name, created, now, len(recordings), audio_s, built.speech_s, built.handset, lists)
-        with self._writing() as db:
+        speaker = Speaker(name, created, now, len(recordings), audio_s, built.speech_s, built.handset, expires, lists)
+        with self._writing(name) as db:
             if _speaker(db, name) != before:
                 raise InputError(f"another program changed {name!r} meanwhile; try again")
             db.execute("DELETE FROM speakers WHERE name = ?", (name,))
-            db.execute("INSERT INTO speakers VALUES (?, ?, ?, ?, ?, ?, ?)", speaker[:-1])
+            db.execute("INSERT INTO speakers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", speaker[:-1])
             db.executemany("INSERT INTO watchlists VALUES (?, ?)", [(name, each) for each in lists])
             db.executemany("INSERT INTO recordings VALUES (NULL, ?, ?, ?)", [(name, *each) for each in recordings])
-            db.execute("INSERT INTO voices VALUES (?, ?, ?, ?)", (name, *built[:3]))
+            _cache(db, name, built)
+            _note(db, "enrolled", name, by=by, recordings=len(recordings), again=bool(before))
+        if before:
+            self._empty_log()
         return speaker
 
     def save_voice(self, speaker: Speaker, built: Built) -> None:
         """Renew the cache, unless the speaker has changed since."""
-        with self._writing() as db:
-            if _speaker(db, speaker.name) == speaker:
-                db.execute("REPLACE INTO voices VALUES (?, ?, ?, ?)", (speaker.name, *built[:3]))
+        with self._writing(speaker.name) as db:
+            if (now := _speaker(db, speaker.name)) and now.updated == speaker.updated:
+                _cache(db, speaker.name, built)
 
     def watchlists(self) -> dict[str, list[str]]:
         """The lists of each speaker who is on any."""
-        with self._using() as db:
-            rows = db.execute("SELECT name, json_group_array(list) FROM watchlists GROUP BY name")
-            return {name: json.loads(lists) for name, lists in rows}
+        found: dict[str, list[str]] = {}
+        for name, watchlist in self._rows("SELECT name, list FROM watchlists"):
+            found.setdefault(name, []).append(watchlist)
+        return found
 
-    def set_listed(self, watchlist: str, name: str, listed: bool) -> None:
+    def set_listed(self, watchlist: str, name: str, listed: bool, by: str) -> None:
         removal = "DELETE FROM watchlists WHERE name = ? AND list = ?"
-        with self._writing() as db:
+        with self._writing(name) as db:
             db.execute("REPLACE INTO watchlists VALUES (?, ?)" if listed else removal, (name, watchlist))
+            _note(db, "listed" if listed else "unlisted", name, by=by, watchlist=watchlist)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, by: str) -> None:
+        with self._writing(name) as db:
+            if db.execute("DELETE FROM speakers WHERE name = ?", (name,)).rowcount:
+                _note(db, "deleted", name, by=by)
+        self._empty_log()
+
+    def note(self, entries: Sequence[Entry]) -> None:
         with self._writing() as db:
-            db.execute("DELETE FROM speakers WHERE name = ?", (name,))
+            _append(db, entries)
+
+    def audit(self, after: int, since: float, speaker: str | None) -> list[tuple[int, Entry]]:
+        """A page of entries, each with the number to ask for the next page `after`."""
+        query = (
+            "SELECT * FROM audit WHERE id > ?1 AND +time >= ?2 AND (?3 IS NULL OR speaker = ?3) ORDER BY id LIMIT ?4"
+        )
+        rows = self._rows(query, after, since, speaker, AUDIT_PAGE)
+        return [(number, Entry(when, action, name, json.loads(facts))) for number, when, action, name, facts in rows]
+
+    def trim_audit(self, before: float) -> None:
+        with self._writing() as db:
+            db.execute("DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE time < ? LIMIT 100000)", (before,))
+
+    def listed_keys(self) -> list[Key]:
+        return [
+            Key(name, public, roles.split()) for name, public, roles in self._rows("SELECT * FROM keys ORDER BY name")
+        ]
+
+    def grant(self, key: Key, by: str) -> None:
+        with self._writing() as db:
+            db.execute("INSERT INTO keys VALUES (?, ?, ?)", (key.name, key.public, " ".join(key.roles)))
+            _note(db, "granted", None, by=by, key=key.name, roles=key.roles)
+
+    def revoke(self, name: str, by: str) -> None:
+        with self._writing() as db:
+            db.execute("DELETE FROM keys WHERE name = ?", (name,))
+            _note(db, "revoked", None, by=by, key=name)
+
+    def secret(self, name: str, fresh: str) -> str:
+        """The stored secret, which is `fresh` if there was none."""
+        with self._writing() as db:
+            db.execute("INSERT OR IGNORE INTO secrets VALUES (?, ?)", (name, fresh))
+        return self._one("SELECT value FROM secrets WHERE name = ?", name)
 
 
-def _speaker(db: sqlite3.Connection, name: str) -> Speaker | None:
-    row = db.execute(f"{_SPEAKERS} WHERE name = ?", (name,)).fetchone()
-    return _from_row(row) if row else None
+def _cache(db: Connection, name: str, built: Built) -> None:
+    db.execute("REPLACE INTO voices VALUES (?, ?, ?)", (name, built.engine, built.models))
+    db.execute("REPLACE INTO vectors VALUES (?, ?, ?)", (name, built.engine, built.vector))
+
+
+def _append(db: Connection, entries: Sequence[Entry]) -> None:
+    db.executemany(
+        "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)", [(*each[:3], json.dumps(each.facts)) for each in entries]
+    )
+
+
+def _note(db: Connection, action: str, speaker: str | None, **facts: object) -> None:
+    _append(db, [Entry(time.time(), action, speaker, facts)])
+
+
+def _speaker(db: Connection, name: str) -> Speaker | None:
+    rows = db.execute(f"{_SPEAKERS} WHERE name = ?", (name,)).fetchall()
+    return _from_row(rows[0]) if rows else None
 
 
 def _from_row(row: tuple[Any, ...]) -> Speaker:

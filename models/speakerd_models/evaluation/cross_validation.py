@@ -1,13 +1,14 @@
 """Fused scores and decisions for speakers whom the fusion has not seen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from speakerd.engine.decision import DEFAULT_FALSE_ACCEPT, thresholds_for
-from speakerd.engine.units import Array
+from speakerd.engine.fusion import weights_for
+from speakerd.engine.units import Array, Arrays
 from speakerd_models.evaluation.calibration import Measured, fit_fusion, llrs, peaks
 
 FOLDS = 5
@@ -27,11 +28,15 @@ def folds(first: Array, second: Array) -> Iterator[tuple[Array, Array]]:
             yield ~(np.isin(pairs[0], (low, high)) | np.isin(pairs[1], (low, high))), judged
 
 
-def cross_validate(measured: Measured, model_speakers: Array, test_speakers: Array) -> Validated:
+def judge(measured: Measured, fusion: Arrays) -> Validated:
+    weights, threshold = weights_for(fusion, measured.scorers), thresholds_for(DEFAULT_FALSE_ACCEPT, fusion).accept
+    return Validated(llrs(measured.looks, weights), peaks(measured.calls, weights) >= threshold)
+
+
+def cross_validate(measured: Measured, speakers: Array, fit: Callable[[Measured], Arrays] = fit_fusion) -> Validated:
+    """`speakers` is [2, trials]: the model's and the test's."""
     result = Validated(np.empty(measured.looks.shape), np.empty(measured.calls.shape, bool))
-    for fitted, judged in folds(model_speakers, test_speakers):
-        fusion, own = fit_fusion(measured.where(fitted)), measured.where(judged)
-        result.llrs[judged] = llrs(own.looks, fusion["weights"])
-        threshold = thresholds_for(DEFAULT_FALSE_ACCEPT, fusion).accept
-        result.accepted[judged[measured.followed]] = peaks(own.calls, fusion["weights"]) >= threshold
+    for fitted, judged in folds(*speakers):
+        own = judge(measured.where(judged), fit(measured.where(fitted)))
+        result.llrs[judged], result.accepted[judged[measured.followed]] = own
     return result

@@ -16,7 +16,8 @@ from speakerd.engine.units import BLOCK_FRAMES, HANDSETS, Array, Floats
 from speakerd_models.training.align import UNKNOWN
 from speakerd_models.training.descent import descend
 from speakerd_models.training.layers import Dense, Memory, TimeDelay, export
-from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces, labels_of
+from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces
+from speakerd_models.training.prepare import labels_of
 from speakerd_models.training.sounds import Rng
 
 WIDTH = 128

@@ -5,13 +5,15 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import soxr
 from pocketsphinx import Decoder
 
+from speakerd.engine.feed import to_16_bits
 from speakerd.engine.tokenizer import PHONES, STATES_PER_PHONE
-from speakerd.engine.units import WIDE_RATE, Array
+from speakerd.engine.units import FRAMES_PER_S, WIDE_RATE, Array, Audio
 from speakerd_models.jobs import run_jobs, whole
 from speakerd_models.training.corpus import Recording, Utterance
-from speakerd_models.training.prepare import LABEL_HOP, load_prepared, prepared_path
+from speakerd_models.training.prepare import LABEL_HOP, labels_of, load_prepared, prepared_path
 
 UNKNOWN = -1
 UNTRANSCRIBED_S = 15
@@ -39,6 +41,8 @@ def align(pcm: Array, text: str) -> Array:
         else:
             decoder.activate_search()
         _decode(decoder, pcm)
+        if not decoder.hyp():
+            return states
         decoder.set_alignment()
         _decode(decoder, pcm)
     except RuntimeError:  # the words do not fit the sound
@@ -49,6 +53,14 @@ def align(pcm: Array, text: str) -> Array:
             # pocketsphinx numbers a 25 ms frame by its start, a label stands for its centre
             states[state.start + 1 : state.start + 1 + state.duration] = first + offset
     return states
+
+
+def recognise(audio: Audio) -> Array:
+    """The state of each of the engine's frames, by the words that the recogniser hears."""
+    pcm, size = to_16_bits(soxr.resample(*audio, WIDE_RATE)).astype(np.int16), UNTRANSCRIBED_S * WIDE_RATE
+    parts = [align(pcm[first : first + size], "") for first in range(0, len(pcm) - WIDE_RATE // 2, size)]
+    states = np.concatenate([np.zeros(0, np.int8), *parts])
+    return labels_of(states, 0, 1, round(audio.seconds * FRAMES_PER_S) + 1, UNKNOWN)
 
 
 def _align_recording(work: Path, job: tuple[int, Recording]) -> None:

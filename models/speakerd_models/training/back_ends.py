@@ -1,120 +1,159 @@
-"""Fits everything that lies between the two networks and the fusion."""
+"""Fits everything that lies between the networks and the fusion."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
-import scipy.linalg
 
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import restore
-from speakerd.engine.engine import Engine
 from speakerd.engine.evidence import Evidence, pack
 from speakerd.engine.scorers import snp
-from speakerd.engine.scorers.base import Scorer
-from speakerd.engine.scorers.embedding import Embedding, pool
-from speakerd.engine.scorers.gmm import Gmm
-from speakerd.engine.tokenizer import PHONES
-from speakerd.engine.units import Array, Arrays
+from speakerd.engine.scorers.embedding import Embedding, Wideband
+from speakerd.engine.scorers.gmm import Adapted, Gmm
+from speakerd.engine.tokenizer import PHONES, STATES, frame_states
+from speakerd.engine.units import WIDEBAND, Array, Arrays
+from speakerd_models.jobs import progress
 from speakerd_models.training.hearing import fit_frontend, hear
+from speakerd_models.training.impostors import describe_impostors
+from speakerd_models.training.linear import discriminants, group_means, principal_directions, scatter
 from speakerd_models.training.mixture import fit_mixture
 from speakerd_models.training.pieces import Pieces
 from speakerd_models.training.selection import LEAST_SPEECH_S, Selection
 
 VOICES, PIECES_EACH = 3_000, 4
 GMM_VOICES, CHANNEL_DIRECTIONS = 1_500, 48
+FRAMES_PER_STATE_COMPONENT, FEWEST_STATE_COMPONENTS = 100, 16
 SNP_COHORT, SNP_COHORT_PIECES = 16, 3
-EMBEDDING_DIMENSIONS, EMBEDDING_COHORT = 192, 1_200
+EMBEDDING_DIMENSIONS, EMBEDDING_COHORT, EMBEDDING_RIDGE = 256, 768, 0.7
+PITCH_STEP, PITCH_WEIGHT = 1.13, 0.5
 IMPOSTORS_PER_HANDSET = 60
 
 Groups = Sequence[Sequence[Evidence]]  # each of one voice
 
 
-def _group_means(rows: Array, labels: Array) -> tuple[Array, Array]:
-    """For each row, the mean and the size of the group that has its label."""
-    _, index, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    sums = np.zeros((len(sizes), rows.shape[1]))
-    np.add.at(sums, index, rows)
-    return (sums / sizes[:, None])[index], sizes[index]
+class Material:
+    """The training pieces as a bundle's front end hears them. Each lot is heard when first needed."""
+
+    def __init__(self, bundle: Bundle, pieces: Pieces, selection: Selection, features: int) -> None:
+        self.bundle, self.selection, self._pieces = bundle, selection, pieces
+        bundle.arrays["frontend"] = fit_frontend(
+            bundle.networks["acoustic"], features, pieces, selection.shuffled[:200]
+        )
+        blank = Bundle(bundle.networks, {name: {} for name in bundle.networks})
+        self.embeddings = [each(blank) for each in (Embedding, Wideband) if each.kind in bundle.networks]
+
+    def listen(self, groups: Sequence[Sequence[int] | Array], label: str, pitch: float = 1) -> list[list[Evidence]]:
+        chosen = np.concatenate([np.zeros(0, int), *groups]).astype(int)
+        heard = iter(list(hear(self.bundle, self._pieces, chosen, f"listening to {label}", self.embeddings, pitch)))
+        return [list(islice(heard, len(group))) for group in groups]
+
+    def spoken(self, groups: Sequence[Sequence[int] | Array], label: str) -> list[list[Evidence]]:
+        found = ([heard for heard in own if heard.speech_s >= LEAST_SPEECH_S / 2] for own in self.listen(groups, label))
+        return [own for own in found if own]
+
+    @cached_property
+    def voices(self) -> Groups:
+        return self.spoken(self.selection.groups(VOICES if self.embeddings else GMM_VOICES, PIECES_EACH), "voices")
+
+    @cached_property
+    def wideband_voices(self) -> Groups:
+        return self.spoken(self.selection.groups(VOICES, PIECES_EACH, WIDEBAND), "wideband voices")
+
+    @cached_property
+    def pitch_pairs(self) -> list[tuple[Evidence, Evidence]]:
+        """Pieces as they are, and with their pitch moved."""
+        pairs: list[tuple[Evidence, Evidence]] = []
+        for half, pitch in enumerate((PITCH_STEP, 1 / PITCH_STEP)):
+            chosen = [self.selection.shuffled[half:GMM_VOICES:2]]
+            pairs += zip(self.listen(chosen, "pitches")[0], self.listen(chosen, "pitches", pitch)[0], strict=True)
+        return [pair for pair in pairs if min(heard.speech_s for heard in pair) >= LEAST_SPEECH_S / 2]
 
 
-def discriminants(between: Array, within: Array, count: int, ridge: float) -> Array:
-    """The directions in which `between` varies most for each unit that `within` varies."""
-    spread = np.cov(within.T)
-    spread += ridge * np.trace(spread) / len(spread) * np.eye(len(spread))
-    return np.asarray(scipy.linalg.eigh(np.cov(between.T), spread)[1][:, ::-1][:, :count], np.float32, order="C")
-
-
-def principal_directions(rows: Array, count: int) -> Array:
-    """By subspace iteration, as the rows are too many and too long for a full decomposition."""
-    basis = rows.T @ np.random.default_rng(0).standard_normal((len(rows), 2 * count), np.float32)
-    for _ in range(4):
-        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    return np.linalg.svd(rows @ basis, full_matrices=False)[2][:count] @ basis.T
-
-
-def _fit_gmm(groups: Groups, components: int) -> Arrays:
+def fit_gmm(material: Material, components: int) -> Arrays:
+    groups = material.voices[:GMM_VOICES]
     mixture = fit_mixture(np.concatenate([heard.features.rows for group in groups for heard in group]), components)
     plain = Gmm(Bundle(arrays={"gmm": mixture | {"channels": np.zeros((0, mixture["means"].size))}}))
-    scale = np.sqrt(mixture["weights"])[:, None]
-    shifts = (np.array([(scale * plain.shifts([heard])).ravel() for heard in group]) for group in groups)
-    within = np.concatenate([own - own.mean(axis=0) for own in shifts])
-    return mixture | {
-        "channels": principal_directions(within, min(CHANNEL_DIRECTIONS, len(within) // 4)).astype(np.float16)
-    }
+
+    def spread(group: Sequence[Evidence]) -> Array:
+        shifts = np.array([np.sqrt(mixture["weights"])[:, None] * Adapted.shifts(plain, [heard]) for heard in group])
+        for heard in group:
+            heard.tapes.pop("gmm top")
+        return (shifts - shifts.mean(axis=0)).reshape(len(group), -1)
+
+    within = np.concatenate([spread(group) for group in (*groups, *material.pitch_pairs)])
+    channels = principal_directions(within, min(CHANNEL_DIRECTIONS, len(within) // 4))
+    return mixture | {"channels": channels.astype(np.float16)}
 
 
-def _fit_snp_space(groups: Groups) -> Array:
-    """The space in which a phone differs most between voices, and least between one voice's tokens and channels."""
+def fit_phone_gmm(material: Material, most: int) -> Arrays:
+    """For each state, as many Gaussians as its frames support. A state with almost none borrows everyone's frames."""
+    many = [heard for group in material.voices for heard in group if len(heard.tokens)]
+    aligned = [frame_states(heard.tokens.rows) for heard in many]
+    features = np.concatenate([heard.features.rows[frames] for heard, (frames, _) in zip(many, aligned, strict=True)])
+    states, mixtures = np.concatenate([states for _, states in aligned]), []
+    for state in progress(range(STATES), "fitting phone mixtures", STATES):
+        own = features[states == state]
+        own = own if len(own) >= FRAMES_PER_STATE_COMPONENT else features[: 10 * FRAMES_PER_STATE_COMPONENT]
+        size = min(most, max(FEWEST_STATE_COMPONENTS, len(own) // FRAMES_PER_STATE_COMPONENT))
+        mixtures.append(fit_mixture(own, size, quietly=True))
+    arrays = {key: np.concatenate([mixture[key] for mixture in mixtures]) for key in mixtures[0]}
+    halved = {key: arrays[key].astype(np.float16) for key in ("means", "variances")}
+    return arrays | halved | {"bounds": np.cumsum([0] + [len(mixture["weights"]) for mixture in mixtures])}
+
+
+def fit_snp(material: Material) -> Arrays:
+    """The cohort, and the space in which a phone differs most between voices and least within one."""
     tokens = [
         (voice * len(PHONES) + phone, restore(heard.features.rows[start : start + length]).mean(axis=0))
-        for voice, group in enumerate(groups)
+        for voice, group in enumerate(material.voices[:GMM_VOICES])
         for heard in group
-        for phone, start, length in heard.tokens.rows.tolist()
+        for phone, start, length, *_ in heard.tokens.rows.tolist()
     ]
     labels, means = map(np.array, zip(*tokens, strict=True))
-    (own, sizes), (common, _) = _group_means(means, labels), _group_means(means, labels % len(PHONES))
+    (own, sizes), (common, _) = group_means(means, labels), group_means(means, labels % len(PHONES))
     repeated = sizes > 3
-    return discriminants((own - common)[repeated], (means - own)[repeated], snp.DIMENSIONS, ridge=1e-3)
-
-
-def _fit_embedding(groups: Groups, cohort: Sequence[Evidence], bundle: Bundle) -> Arrays:
-    """LDA on the pooled statistics, which generalises better than the last layer that the network was trained with."""
-    pooled = pool(np.array([Embedding.moments(heard) for group in groups for heard in group]))
-    spread = pooled.std(axis=0) + 1e-3
-    own, _ = _group_means(pooled, np.repeat(np.arange(len(groups)), [len(group) for group in groups]))
-    projection = discriminants(own / spread, (pooled - own) / spread, EMBEDDING_DIMENSIONS, ridge=1.0) / spread[:, None]
-    moments = np.array([Embedding.moments(heard) for heard in cohort])
-    arrays = {"centre": pool(moments).mean(axis=0), "projection": projection}
-    return arrays | {
-        "cohort": Embedding(Bundle(bundle.networks, {"embedding": arrays})).embed(moments).astype(np.float16)
+    cohort = material.spoken(material.selection.cohort(SNP_COHORT, SNP_COHORT_PIECES), "a cohort")
+    return pack([heard for group in cohort for heard in group]) | {
+        "cohort_sizes": np.array([len(group) for group in cohort]),
+        "projection": discriminants((own - common)[repeated], scatter((means - own)[repeated], 1e-3), snp.DIMENSIONS),
     }
 
 
-def fit_back_ends(bundle: Bundle, pieces: Pieces, selection: Selection, components: int) -> None:
-    """Complete a bundle that has only its networks, but for the fusion."""
-    bundle.arrays["frontend"] = fit_frontend(bundle.networks["acoustic"], pieces, selection.shuffled[:200])
-    folding: list[Scorer] = [Embedding(Bundle(bundle.networks, {"embedding": {}}))]
+def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
+    """LDA on the pooled statistics, which generalises better than the last layer that the network was trained with.
 
-    def spoken(many: Iterable[Evidence]) -> list[Evidence]:
-        return [heard for heard in many if heard.speech_s >= LEAST_SPEECH_S / 2]
+    None if too few pieces give this scorer an answer.
+    """
 
-    def listen(groups: Sequence[Sequence[int] | Array], label: str) -> list[list[Evidence]]:
-        heard = iter(list(hear(bundle, pieces, np.concatenate(groups), f"listening to {label}", folding)))
-        return [own for group in groups if (own := spoken(islice(heard, len(group))))]
+    def raw(many: Sequence[Evidence]) -> Array:
+        return scorer.raw([(heard,) for heard in many])
 
-    groups, cohort = (
-        listen(selection.groups(VOICES, PIECES_EACH), "voices"),
-        selection.cohort(SNP_COHORT, SNP_COHORT_PIECES),
+    wide = isinstance(scorer, Wideband)
+    groups = material.wideband_voices if wide else material.voices
+    public = material.spoken([material.selection.public_of(WIDEBAND if wide else None)[:EMBEDDING_COHORT]], "a cohort")
+    if not groups or not public:
+        return None
+    pooled, cohort = raw([heard for group in groups for heard in group]), raw(public[0])
+    labels, answered = np.repeat(np.arange(len(groups)), list(map(len, groups))), pooled.any(axis=1)
+    pooled, labels, cohort = pooled[answered], labels[answered], cohort[cohort.any(axis=1)]
+    if min(len(np.unique(labels)), len(cohort)) < 3:
+        return None
+    spread, (own, _) = pooled.std(axis=0) + 1e-3, group_means(pooled, labels)
+    within = scatter((pooled - own) / spread, EMBEDDING_RIDGE)
+    plain, moved = map(raw, zip(*material.pitch_pairs, strict=True))
+    if (both := plain.any(axis=1) & moved.any(axis=1)).any():
+        within += PITCH_WEIGHT * scatter((moved - plain)[both] / spread)
+    projection, centre = (
+        discriminants(own / spread, within, EMBEDDING_DIMENSIONS) / spread[:, None],
+        cohort.mean(axis=0),
     )
-    public, impostors, *snp_cohort = listen(
-        [selection.public[:EMBEDDING_COHORT], selection.impostors(IMPOSTORS_PER_HANDSET, cohort), *cohort], "cohorts"
-    )
-    bundle.arrays["gmm"] = _fit_gmm(groups[:GMM_VOICES], components)
-    bundle.arrays["snp"] = pack([heard for group in snp_cohort for heard in group]) | {
-        "cohort_sizes": np.array([len(group) for group in snp_cohort]),
-        "projection": _fit_snp_space(groups[:GMM_VOICES]),
-    }
-    bundle.arrays["embedding"] = _fit_embedding(groups, public, bundle)
-    summaries = Engine(bundle).summarise(impostors)
-    bundle.arrays["impostors"] = pack(impostors) | summaries.by_scorer | {"handsets": summaries.handsets}
+    return {"centre": centre, "projection": projection, "cohort": ((cohort - centre) @ projection).astype(np.float16)}
+
+
+def fit_impostors(material: Material) -> Arrays:
+    """Needs the scorers' own parts."""
+    bundle, selection = material.bundle, material.selection
+    chosen = selection.impostors(IMPOSTORS_PER_HANDSET, selection.cohort(SNP_COHORT, SNP_COHORT_PIECES))
+    return describe_impostors(bundle, material.spoken([chosen], "impostors")[0])

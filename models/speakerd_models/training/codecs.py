@@ -28,10 +28,8 @@ def round_trip(x: Array, rate: int, codec: str, bit_rate: int = 0) -> Array:
         frame.sample_rate = rate
         out.mux([*stream.encode(frame), *stream.encode(None)])  # type: ignore[union-attr,arg-type]
     coded.seek(0)
-    if codec == "opus":  # libsndfile decodes at the original rate, FFmpeg only at 48 kHz
-        decoded, decoded_rate = soundfile.read(coded, dtype="float32")
-    else:
-        with av.open(coded, "r") as source:
-            decoded = np.hstack([frame.to_ndarray()[0] for frame in source.decode(audio=0)]) / np.float32(32768)
-        decoded_rate = rate
-    return np.resize(soxr.resample(decoded, decoded_rate, rate), len(x))
+    with av.open(coded, "r") as source:
+        frames = list(source.decode(audio=0))
+    decoded = np.hstack([frame.to_ndarray()[0] for frame in frames])
+    decoded = decoded / np.float32(32768) if decoded.dtype == np.int16 else decoded
+    return np.resize(soxr.resample(decoded, frames[0].sample_rate, rate), len(x))

@@ -1,7 +1,9 @@
 """The list of recordings to train on."""
 
+import random
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,8 @@ class Recording(NamedTuple):
     speaker: str
     corpus: str = ""
     utterances: tuple[Utterance, ...] = ()
+    sex: str = ""
+    language: str = ""
 
 
 def audio_files(folder: Path) -> list[Path]:
@@ -29,6 +33,14 @@ def audio_files(folder: Path) -> list[Path]:
         raise InputError(f"{folder} is not a folder")
     found = (path for path in folder.rglob("*") if path.suffix.lower() in AUDIO_SUFFIXES)
     return sorted(path for path in found if not path.name.startswith("."))
+
+
+def by_speaker(recordings: Sequence[Recording]) -> list[list[Recording]]:
+    """In an order that is random, and always the same."""
+    groups = defaultdict(list)
+    for recording in recordings:
+        groups[recording.speaker].append(recording)
+    return random.Random(0).sample([groups[speaker] for speaker in sorted(groups)], len(groups))
 
 
 def read_corpus(source: Path, transcripts: Path | None = None) -> list[Recording]:
@@ -40,11 +52,12 @@ def read_corpus(source: Path, transcripts: Path | None = None) -> list[Recording
             raise InputError(f"{source} holds no audio; it needs one sub-folder of recordings for each speaker")
     else:
         recordings = []
-        for row in read_table(source, ["path", "speaker"], ["corpus"]):
+        for row in read_table(source, ["path", "speaker"], ["corpus", "sex", "language"]):
             path = source.parent / row["path"]
             if not path.is_file():
                 raise InputError(f"{row['where']}: there is no file {path}")
-            recordings.append(Recording(path, unicodedata.normalize("NFKC", row["speaker"]), row["corpus"]))
+            speaker = unicodedata.normalize("NFKC", row["speaker"])
+            recordings.append(Recording(path, speaker, row["corpus"], (), row["sex"].lower(), row["language"]))
     spoken = _read_transcripts(transcripts) if transcripts else {}
     return [each._replace(utterances=tuple(spoken.get(each.path.resolve(), ()))) for each in recordings]
 

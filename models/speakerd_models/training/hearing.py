@@ -14,6 +14,7 @@ from speakerd.engine.units import BLOCK_FRAMES, Array, Arrays, Floats
 from speakerd.errors import InputError
 from speakerd_models.jobs import progress
 from speakerd_models.training.pieces import Pieces
+from speakerd_models.training.pitch import shift_pitch
 
 BATCH = 64
 PRIOR_SCALE = 0.5
@@ -26,9 +27,9 @@ def _blocks(spectra: Sequence[Floats]) -> Iterator[tuple[list[int], Floats]]:
         yield rows, np.array([spectra[row][end - BLOCK_FRAMES : end] for row in rows])
 
 
-def fit_frontend(network: bytes, pieces: Pieces, chosen: Array) -> Arrays:
+def fit_frontend(network: bytes, count: int, pieces: Pieces, chosen: Array) -> Arrays:
     """The spread of each feature, and how common each phone state is."""
-    front = FrontEnd(network)
+    front = FrontEnd(network, count)
     states, features, posteriors = [front.start() for _ in chosen], [], []
     for rows, mel in _blocks([pieces.spectra(piece) for piece in chosen]):
         blocks = front.advance([states[row] for row in rows], mel)
@@ -41,17 +42,19 @@ def fit_frontend(network: bytes, pieces: Pieces, chosen: Array) -> Arrays:
 
 
 def hear(
-    bundle: Bundle, pieces: Pieces, chosen: Array, label: str, folding: Sequence[Scorer] = ()
+    bundle: Bundle, pieces: Pieces, chosen: Array, label: str, folding: Sequence[Scorer] = (), pitch: float = 1
 ) -> Iterator[Evidence]:
     """Yield the evidence of each chosen piece."""
     listener = Listener(bundle)
     for first in progress(range(0, len(chosen), BATCH), label, -(-len(chosen) // BATCH)):
         spectra = [pieces.spectra(piece) for piece in chosen[first : first + BATCH]]
+        spectra = spectra if pitch == 1 else [shift_pitch(mel, pitch) for mel in spectra]
         hearings = [listener.start() for _ in spectra]
         for rows, mel in _blocks(spectra):
             blocks = listener.advance([hearings[row] for row in rows], mel)
             for scorer in folding if len(blocks.streams) else ():
                 scorer.fold([hearings[rows[row]].heard for row in blocks.streams], blocks)
         for hearing in hearings:
-            hearing.heard.states.clear()
+            for sums in hearing.heard.states.values():
+                sums.finish()
             yield hearing.heard

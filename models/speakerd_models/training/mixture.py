@@ -44,13 +44,13 @@ def _split(mixture: Arrays, components: int, rng: np.random.Generator) -> Arrays
     }
 
 
-def fit_mixture(features: Array, components: int) -> Arrays:
+def fit_mixture(features: Array, components: int, quietly: bool = False) -> Arrays:
     rng = np.random.default_rng(0)
     features = rng.permutation(features)
     ones = np.ones((1, features.shape[1]))
     mixture: Arrays = {"weights": np.ones(1), "means": 0 * ones, "variances": ones}
     sizes = [min(2**power, components) for power in range(1, (components - 1).bit_length() + 1)]
     plan = [size for size in sizes for _ in range(FINAL_PASSES if size == components else GROWING_PASSES)]
-    for size in progress(plan, "fitting the background model", len(plan)):
+    for size in plan if quietly else progress(plan, "fitting the background model", len(plan)):
         mixture = _em_pass(features[: size * FRAMES_PER_COMPONENT], _split(mixture, size, rng))
     return {name: array.astype(np.float32) for name, array in mixture.items()}

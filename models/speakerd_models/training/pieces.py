@@ -8,11 +8,11 @@ import numpy as np
 import soxr
 import torch
 
-from speakerd.engine.spectrum import WINDOW_S, log_mel, overlap
-from speakerd.engine.units import FRAMES_PER_S, HANDSETS, NARROW_RATE, WIDE_RATE, WIDEBAND, Array, Floats
+from speakerd.engine.spectrum import log_mel, overlap
+from speakerd.engine.units import HANDSETS, NARROW_RATE, WIDE_RATE, WIDEBAND, Array, Floats
 from speakerd_models.jobs import run_jobs, whole
 from speakerd_models.training.channels import db, rate_of, room, surround, transmit
-from speakerd_models.training.prepare import LABEL_HOP, load_prepared
+from speakerd_models.training.prepare import labels_of, load_prepared
 from speakerd_models.training.sounds import Rng, Sounds, unit
 
 PIECE_S = 10
@@ -25,13 +25,6 @@ NOBODY = -1
 PIECE = np.dtype(
     [("recording", "i4"), ("speed", "i1"), ("handset", "i1"), ("start_s", "f4"), ("first", "i8"), ("frames", "i4")]
 )
-
-
-def labels_of(labels: Array, start_s: float, speed: float, frames: int, outside: int) -> Array:
-    """Take a recording's 10 ms labels at the centres of a piece's frames."""
-    centres = start_s + speed * (np.arange(1, frames + 1) / FRAMES_PER_S - WINDOW_S / 2)
-    index = np.floor(centres * WIDE_RATE / LABEL_HOP).astype(int)
-    return np.append(labels, labels.dtype.type(outside))[np.where((index >= 0) & (index < len(labels)), index, -1)]
 
 
 def cut(pcm: Array, start_s: float, seconds: float, speed: float, rate: int) -> Array:

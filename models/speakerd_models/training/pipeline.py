@@ -1,6 +1,7 @@
 """`speakerd train`: the stages in order. Each keeps its result in the work folder, and is skipped if that is there."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,19 +11,34 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.scorers import choose
+from speakerd.engine.scorers.ngram import PHONE_TOKENIZER
+from speakerd.engine.units import Arrays
 from speakerd.errors import InputError
-from speakerd_models.bundle import MANIFEST, load_bundle, save_bundle
+from speakerd_models.bundle import MANIFEST, check_replaceable, load_bundle, save_bundle
 from speakerd_models.evaluation.calibration import fit_fusion, measure, pooled
+from speakerd_models.evaluation.scoring import Setup
 from speakerd_models.evaluation.trials import TrialSet, read_trials
 from speakerd_models.training import held_out
 from speakerd_models.training.acoustic_net import train_acoustic_net
 from speakerd_models.training.align import align_corpus, choose_for_alignment
-from speakerd_models.training.back_ends import fit_back_ends
+from speakerd_models.training.back_ends import (
+    Material,
+    fit_embedding,
+    fit_gmm,
+    fit_impostors,
+    fit_phone_gmm,
+    fit_snp,
+)
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
 from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
-from speakerd_models.training.prepare import prepare
+from speakerd_models.training.prepare import prepare_all
 from speakerd_models.training.selection import Selection, speaker_numbers
-from speakerd_models.training.voice_net import train_voice_net
+from speakerd_models.training.units import CMIN, Group, fit_tokenizer
+from speakerd_models.training.voice_net import DESIGNS, train_voice_net
+
+UNIT_PIECES = 400
+WIDEBAND_STEPS_SHARE = 2_500 / 14_000
 
 
 @dataclass(frozen=True)
@@ -36,18 +52,25 @@ class Recipe:
     credit: Path | None
     copies: int
     components: int
+    state_components: int
+    features: int
+    tokenizers: Sequence[str]
     acoustic_steps: int
     embedding_steps: int
 
     def numbers(self) -> dict[str, object]:
-        names = ("copies", "components", "acoustic_steps", "embedding_steps", "cohort_corpus")
+        """What the networks depend on."""
+        return {name: getattr(self, name) for name in ("copies", "acoustic_steps", "embedding_steps")}
+
+    def back_ends(self) -> dict[str, object]:
+        names = ("components", "state_components", "features", "tokenizers", "cohort_corpus")
         return {name: getattr(self, name) for name in names}
 
 
 def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording], sounds: Sequence[Path]) -> None:
     """Stages left by other data or options must never be taken for this run's."""
     files = [(path.name, path.stat().st_size) for path in (*(each.path for each in recordings), *sounds)]
-    facts = repr([recipe.numbers(), files, [each[1:] for each in recordings]])
+    facts = repr([recipe.numbers(), files, [each[1:4] for each in recordings]])
     mark, fingerprint = work / "fingerprint", hashlib.sha256(facts.encode()).hexdigest()
     work.mkdir(0o700, parents=True, exist_ok=True)
     if not any(work.iterdir()):
@@ -57,16 +80,46 @@ def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording],
 
 
 def _check(recipe: Recipe, recordings: Sequence[Recording], trial_sets: Sequence[TrialSet], out: Path) -> None:
-    if out.exists() and any(out.iterdir()) and not (out / MANIFEST).exists():
-        raise InputError(f"{out} holds other files than a bundle; choose a new folder")
+    check_replaceable(out)
     if recipe.cohort_corpus and not any(each.corpus == recipe.cohort_corpus for each in recordings):
         raise InputError(f"no recording in {recipe.source} has the corpus {recipe.cohort_corpus!r}")
+    for group in map(Group.parse, recipe.tokenizers):
+        if not any(map(group.holds, recordings)):
+            raise InputError(
+                f"no recording in {recipe.source} has the language and sex of the tokenizer {group.name!r}"
+            )
     for trials in trial_sets:
         trials.targets()
         if both := {each.speaker for each in recordings} & set(np.concatenate(trials.about("speaker")).tolist()):
             raise InputError(
                 f"{min(both)!r} speaks in both {recipe.source} and {trials.folder}; trials need other speakers"
             )
+
+
+def _fit_ngram(material: Material, groups: Sequence[Group], recordings: Sequence[Recording]) -> Arrays:
+    background = [heard for own in material.voices for heard in own]
+    arrays = {"cmin": np.array(CMIN)} | fit_tokenizer(PHONE_TOKENIZER, [], background)
+    for group in groups:
+        chosen = material.selection.of_recordings([group.holds(each) for each in recordings])[:UNIT_PIECES]
+        arrays |= fit_tokenizer(group.name, material.listen([chosen], group.name)[0], background)
+    return arrays
+
+
+def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recording]) -> None:
+    """Complete a bundle that has only its networks, but for the fusion."""
+    bundle = material.bundle
+    for scorer in material.embeddings:
+        if fitted := fit_embedding(material, scorer):
+            bundle.arrays[scorer.name] = fitted
+        else:
+            del bundle.networks[scorer.name]
+    if "embedding" not in bundle.arrays:
+        raise InputError("too little speech was found to tell voices apart; give more, or more --acoustic-steps")
+    bundle.arrays["gmm"] = fit_gmm(material, recipe.components)
+    bundle.arrays["snp"] = fit_snp(material)
+    bundle.arrays["phone_gmm"] = fit_phone_gmm(material, recipe.state_components)
+    bundle.arrays["ngram"] = _fit_ngram(material, [Group.parse(text) for text in recipe.tokenizers], recordings)
+    bundle.arrays["impostors"] = fit_impostors(material)
 
 
 def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, processes: int) -> Bundle:
@@ -77,16 +130,18 @@ def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, 
     torch.set_num_threads(processes)
     torch.set_flush_denormal(True)
     acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
-    embedding = train_voice_net(pieces, speaker_numbers(recordings), recipe.embedding_steps, work / "embedding.pt")
-    bundle = Bundle({"acoustic": acoustic, "embedding": embedding})
+    bundle, speakers = Bundle({"acoustic": acoustic}), speaker_numbers(recordings)
+    for name, share in (("embedding", 1), ("wideband", WIDEBAND_STEPS_SHARE)):
+        steps = math.ceil(share * recipe.embedding_steps)
+        bundle.networks[name] = train_voice_net(DESIGNS[name], pieces, speakers, steps, work / f"{name}.pt")
     with threadpool_limits(processes):
-        fit_back_ends(bundle, pieces, selection, recipe.components)
+        fit_back_ends(Material(bundle, pieces, selection, recipe.features), recipe, recordings)
     return bundle
 
 
 def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
     recordings = read_corpus(recipe.source, recipe.transcripts)
-    held: list[list[Path]] = []
+    held: list[list[Recording]] = []
     trial_sets = [read_trials(folder) for folder in recipe.trials]
     if not trial_sets:
         recordings, held = held_out.split(recordings)
@@ -95,19 +150,17 @@ def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
     sounds = {kind: [p for folder in getattr(recipe, kind) for p in audio_files(folder)] for kind in ("noise", "music")}
     _claim_work_dir(work, recipe, recordings, [path for paths in sounds.values() for path in paths])
 
-    for kind, paths in (sounds | {"speech": [each.path for each in recordings]}).items():
-        prepare(paths, work / kind, f"reading {kind}", processes)
+    prepare_all([each.path for each in recordings], sounds, work, processes)
     if held:
         held_out.write_trials(held, load_sounds(work), work / "trials")
         trial_sets = [read_trials(work / "trials")]
-    scorers = work / "scorers"
+    scorers = work / f"scorers-{hashlib.sha256(repr(recipe.back_ends()).encode()).hexdigest()[:8]}"
     if not (scorers / MANIFEST).exists():
         save_bundle(_train_scorers(recipe, recordings, work, processes), scorers, {}, [])
 
     bundle = load_bundle(scorers)
-    bundle.arrays["fusion"] = fit_fusion(
-        pooled([measure(each, scorers, work / "scores", processes) for each in trial_sets])
-    )
+    setup = Setup(scorers, choose(bundle, ["wideband"] * ("wideband" in bundle.arrays)), processes)
+    bundle.arrays["fusion"] = fit_fusion(pooled([measure(each, setup, work / "scores") for each in trial_sets]))
     data = {
         "source": recipe.source.name,
         "speakers": len({each.speaker for each in recordings}),
@@ -115,4 +168,4 @@ def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
         **{f"{kind}_files": len(paths) for kind, paths in sounds.items()},
         "fusion_trials": {each.folder.name: len(each.rows) for each in trial_sets},
     }
-    save_bundle(bundle, out, data | recipe.numbers(), credit)
+    save_bundle(bundle, out, data | recipe.numbers() | recipe.back_ends(), credit)

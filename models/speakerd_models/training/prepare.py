@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from speakerd.engine.network import open_session
-from speakerd.engine.units import WIDE_RATE, Array, Floats
+from speakerd.engine.spectrum import WINDOW_S
+from speakerd.engine.units import FRAMES_PER_S, WIDE_RATE, Array, Floats
 from speakerd.ingest.files import read_audio
 from speakerd_models.jobs import run_jobs, whole
 
@@ -32,6 +33,13 @@ def prepared_path(folder: Path, index: int) -> Path:
 def load_prepared(folder: Path, index: int) -> Prepared:
     with np.load(prepared_path(folder, index)) as arrays:
         return Prepared(arrays["pcm"], arrays["speech"])
+
+
+def labels_of(labels: Array, start_s: float, speed: float, frames: int, outside: int) -> Array:
+    """Take a recording's 10 ms labels at the centres of a piece's frames."""
+    centres = start_s + speed * (np.arange(1, frames + 1) / FRAMES_PER_S - WINDOW_S / 2)
+    index = np.floor(centres * WIDE_RATE / LABEL_HOP).astype(int)
+    return np.append(labels, labels.dtype.type(outside))[np.where((index >= 0) & (index < len(labels)), index, -1)]
 
 
 @cache
@@ -57,14 +65,20 @@ def label_speech(audio: Floats) -> Array:
     return voiced & loud
 
 
-def _prepare(folder: Path, job: tuple[int, Path]) -> None:
+def _prepare(folder: Path, channel: int | None, job: tuple[int, Path]) -> None:
     index, path = job
-    audio = soxr.resample(*read_audio(path), WIDE_RATE)
+    audio = soxr.resample(*read_audio(path, channel), WIDE_RATE)
     audio = audio * (0.7 / (np.abs(audio).max() + 1e-9))
     with whole(prepared_path(folder, index)) as out:
         np.savez(out, pcm=(audio * 32767).astype(np.int16), speech=label_speech(audio))
 
 
-def prepare(paths: list[Path], folder: Path, label: str, processes: int) -> None:
+def prepare_all(speech: list[Path], sounds: dict[str, list[Path]], work: Path, processes: int) -> None:
+    """Of noise and music the first channel will do, whatever the others hold."""
+    for kind, paths in (sounds | {"speech": speech}).items():
+        _prepare_kind(paths, work / kind, f"reading {kind}", processes, None if kind == "speech" else 1)
+
+
+def _prepare_kind(paths: list[Path], folder: Path, label: str, processes: int, channel: int | None) -> None:
     jobs = [job for job in enumerate(paths) if not prepared_path(folder, job[0]).exists()]
-    list(run_jobs(partial(_prepare, folder), jobs, label, processes))
+    list(run_jobs(partial(_prepare, folder, channel), jobs, label, processes))

@@ -1,87 +1,143 @@
-"""The neural embedding scorer. Each frame passes through the network once, and pooling is running sums."""
+"""The built-in neural scorers. Each frame passes through a network once, and pooling is running sums."""
 
+from collections import deque
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
+from numba import njit
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.frontend import Blocks
 from speakerd.engine.network import Network
 from speakerd.engine.normalise import voice_view
-from speakerd.engine.scorers.base import Scorer
-from speakerd.engine.units import Arrays, Floats
+from speakerd.engine.scorers.vectors import Vectors, unit_rows
+from speakerd.engine.spectrum import BANDS, NARROW_BANDS
+from speakerd.engine.units import WIDEBAND, Array, Floats
 
 BUCKET_BLOCKS = 4  # sums are kept, and forgotten, a second of speech at a time
 VARIANCE_FLOOR = 1e-3
-CLOSEST_SHARE = 0.5  # of the cohort, for adaptive score normalisation
 
 
-def pool(moments: Floats) -> Floats:
+def pool(moments: Array) -> Floats:
     """From rows of (sums, sums of squares, count) to rows of (means, deviations)."""
-    width, averages = moments.shape[1] // 2, moments[:, :-1] / moments[:, -1:]
+    width = moments.shape[1] // 2
+    averages = np.divide(moments[:, :-1], np.maximum(moments[:, -1:], 1), dtype=np.float32)
     mean, square = averages[:, :width], averages[:, width:]
     square[:] = np.sqrt(np.maximum(square - mean * mean, 0) + VARIANCE_FLOOR)
     return averages
 
 
-def vectors_of(summaries: Floats) -> Floats:
-    return summaries[..., :-2]
+@njit(cache=True, nogil=True, fastmath=True)
+def add_moments(hidden: Floats, speech: Array, bucket: Floats, total: Array) -> None:
+    """Each row of `hidden` stands for several frames, and weighs as many as are speech."""
+    width, stride = hidden.shape[1], len(speech) // len(hidden)
+    new = np.zeros(len(bucket), np.float32)
+    sums, squares = new[:width], new[width:]
+    for t in range(len(hidden)):
+        weight = np.float32(speech[t * stride : (t + 1) * stride].sum())
+        for d in range(width):
+            sums[d] += weight * hidden[t, d]
+            squares[d] += weight * hidden[t, d] * hidden[t, d]
+        new[-1] += weight
+    for d in range(len(new)):
+        bucket[d] += new[d]
+        total[d] += new[d]
 
 
-class Embedding(Scorer):
-    name = "embedding"
+@njit(cache=True, nogil=True)
+def _shorten(bucket: Floats, total: Array) -> Array:
+    """Keep the upper half of each float. `total` loses what is cut off, so that it can later lose the rest."""
+    kept = ((bucket.view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16)).astype(np.uint16)
+    total -= bucket - _lengthen(kept)
+    return kept
 
-    def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle)
+
+@njit(cache=True, nogil=True)
+def _lengthen(kept: Array) -> Floats:
+    return (kept.astype(np.uint32) << np.uint32(16)).astype(np.uint32).view(np.float32)
+
+
+class Sums:
+    """One stream's place in the network, and the moments of its output back to the horizon."""
+
+    __slots__ = ("_closed", "_number", "bucket", "network", "total")
+
+    def __init__(self, network: Floats, width: int) -> None:
+        self.network = network
+        self.bucket, self.total = np.zeros(2 * width + 1, np.float32), np.zeros(2 * width + 1)
+        self._number = 0
+        self._closed: deque[tuple[int, Array]] = deque()
+
+    def move_to(self, block: int) -> None:
+        if (number := block // BUCKET_BLOCKS) != self._number:
+            self._closed.append((self._number, _shorten(self.bucket, self.total)))
+            self._number, self.bucket[:] = number, 0
+
+    def finish(self) -> None:
+        """No more will be heard, or forgotten."""
+        self.network = self.bucket = np.zeros(0, np.float32)
+        self._closed.clear()
+
+    def since(self, block: int) -> Array:
+        while self._closed and self._closed[0][0] < block // BUCKET_BLOCKS:
+            self.total -= _lengthen(self._closed.popleft()[1])
+        return self.total
+
+
+class Embedding(Vectors):
+    kind = "embedding"
+    bands = NARROW_BANDS
+
+    def __init__(self, bundle: Bundle, name: str | None = None) -> None:
+        super().__init__(bundle, name)
         self._network = Network(bundle.networks[self.name])
+        self._nothing = np.zeros(2 * self._network.width + 1)
 
     def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:
+        self._fold(many, blocks.mel, blocks.mean, blocks.speech)
+
+    def _fold(self, many: Sequence[Evidence], mel: Floats, mean: Floats, speech: Array) -> None:
         for heard in many:
             if self.name not in heard.states:
-                heard.states[self.name] = self._network.start()
-        (hidden,) = self._network.run(voice_view(blocks.mel, blocks.mean), [heard.states[self.name] for heard in many])
-        weights = blocks.speech.reshape(len(many), 1, hidden.shape[1], -1).sum(axis=3, dtype=np.float32)
-        moments = np.concatenate([weights @ hidden, weights @ (hidden * hidden), weights.sum(2, keepdims=True)], axis=2)
-        for heard, new in zip(many, moments, strict=True):
-            buckets = heard.tapes["moments"]
-            if (heard.blocks.end - 1) % BUCKET_BLOCKS:
-                buckets.rows[-1] += new[0]
-            else:
-                buckets.append(new)
-            buckets.forget_before(heard.blocks.first // BUCKET_BLOCKS)
+                heard.states[self.name] = Sums(self._network.start(), self._network.width)
+        states: list[Sums] = [heard.states[self.name] for heard in many]
+        view = voice_view(mel[..., : self.bands], mean[..., : self.bands])
+        (hidden,) = self._network.run(view, [sums.network for sums in states])
+        for heard, sums, rows, spoken in zip(many, states, hidden, speech, strict=True):
+            sums.move_to(heard.blocks.end - 1)
+            add_moments(rows, spoken, sums.bucket, sums.since(heard.blocks.first))
 
-    @staticmethod
-    def moments(heard: Evidence) -> Floats:
-        buckets = heard.tapes["moments"].since(heard.blocks.first // BUCKET_BLOCKS)
-        return np.ones(len(buckets), np.float32) @ buckets
+    def _moments(self, heard: Evidence) -> Array:
+        sums = heard.states.get(self.name)
+        return sums.since(heard.blocks.first) if sums else self._nothing
 
-    def embed(self, moments: Floats) -> Floats:
-        """Rows of summed moments to unit vectors."""
-        vectors = (pool(moments) - self.arrays["centre"]) @ self.arrays["projection"]
-        return vectors / np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
+    def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
+        moments = np.array([sum(map(self._moments, own[1:]), self._moments(own[0])) for own in groups], np.float32)
+        return pool(moments) * (moments[:, -1:] >= 1)
 
-    @cached_property
-    def _cohort(self) -> Floats:
-        return self.arrays["cohort"].astype(np.float32).T.copy()
+    def latest_seconds(self, many: Sequence[Evidence]) -> Floats:
+        """Of each stream's latest bucket: the unit vector times the amount of speech."""
+        moments = np.array([heard.states[self.name].bucket for heard in many])
+        return unit_rows(self.project(pool(moments))) * moments[:, -1:]
 
-    def _describe(self, moments: Floats) -> Floats:
-        """Each row: the unit vector, then the mean and deviation of its cosines with the closest of the cohort."""
-        vectors = self.embed(moments)
-        cosines = vectors @ self._cohort
-        count = max(2, int(CLOSEST_SHARE * cosines.shape[1]))
-        closest = np.partition(cosines, -count, axis=1)[:, -count:]
-        return np.column_stack([vectors, closest.mean(axis=1), closest.std(axis=1) + 1e-4])
 
-    def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
-        described = self._describe(np.sum([self.moments(heard) for heard in recordings], axis=0)[None])[0]
-        return {"vector": vectors_of(described), "closest": described[-2:]}
+class Wideband(Embedding):
+    """A smaller network that also hears the upper band. It answers only if both stream and enrolment have one."""
 
-    def summarise(self, many: Sequence[Evidence]) -> Floats:
-        return self._describe(np.array([self.moments(heard) for heard in many]))
+    kind = "wideband"
+    bands = BANDS
+    LEAST_SHARE = 0.25  # of the speech, so that a few misjudged blocks give no answer
 
-    def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
-        cosine = float(vectors_of(summary) @ model["vector"])
-        (mean, deviation), (own_mean, own_deviation) = summary[-2:].tolist(), model["closest"].tolist()
-        return float((cosine - mean) / deviation + (cosine - own_mean) / own_deviation) / 2
+    def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:
+        if len(rows := np.flatnonzero(blocks.handset.argmax(axis=1) == WIDEBAND)):
+            self._fold([many[row] for row in rows.tolist()], blocks.mel[rows], blocks.mean[rows], blocks.speech[rows])
+
+    def _moments(self, heard: Evidence) -> Array:
+        moments = super()._moments(heard)
+        return moments if moments[-1] >= self.LEAST_SHARE * len(heard.features) else self._nothing
+
+    def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
+        if any(self.name in heard.states for own in groups for heard in own):
+            return super().raw(groups)
+        return np.zeros((len(groups), len(self._nothing) - 1), np.float32)

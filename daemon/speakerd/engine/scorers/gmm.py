@@ -1,21 +1,23 @@
 """The Gaussian mixture scorer: MAP-adapted means against a background model, on each frame's top components."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from numba import njit
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.cepstra import FEATURES, STEPS_PER_DEVIATION, restore
+from speakerd.engine.cepstra import STEPS_PER_DEVIATION, restore
 from speakerd.engine.evidence import Evidence, Tape
 from speakerd.engine.scorers.base import Scorer
 from speakerd.engine.units import Array, Arrays, Floats
 
 TOP = 5
-RELEVANCE = 32.0
+MIXTURE = ("weights", "means", "variances")
 CERTAIN = 65_535  # posteriors are kept as uint16
-ROW = 40  # FEATURES slopes, an offset and padding to a whole number of SIMD registers
+LANES = 8  # a model's row is a slope for each feature, an offset, and padding to a multiple of this
 CHUNK_FRAMES = 256  # whose densities stay in cache
 
 
@@ -55,89 +57,101 @@ def top_components(densities: Floats) -> Array:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def block_ratios(features: Array, top: Array, blocks: Array, rows: Floats) -> Array:
-    """Sum the frames' log-likelihood ratios by block.
+def span_ratios(features: Array, top: Array, spans: Array, rows: Floats) -> Array:
+    """Sum the frames' log-likelihood ratios over each (first, end).
 
     Only the means differ, so a component's density over the background's is exp(its row . [x, 1]).
     """
-    sums = np.zeros(len(blocks))
-    x = np.zeros(ROW, np.float32)
-    x[FEATURES] = 1
-    for block in range(len(blocks)):
-        for t in range(blocks[block, 0] - blocks[0, 0], blocks[block, 1] - blocks[0, 0]):
-            for d in range(FEATURES):
+    sums, width = np.zeros(len(spans)), features.shape[1]
+    x = np.zeros(rows.shape[1], np.float32)
+    x[width] = 1
+    for span in range(len(spans)):
+        for t in range(spans[span, 0] - spans[0, 0], spans[span, 1] - spans[0, 0]):
+            for d in range(width):
                 x[d] = features[t, d] * np.float32(1 / STEPS_PER_DEVIATION)
             ratio = np.float32(0)
             for k in range(TOP):
                 row, exponent = rows[top[t, 0, k]], np.float32(0)
-                for d in range(ROW):
+                for d in range(len(x)):
                     exponent += row[d] * x[d]
                 ratio += top[t, 1, k] * np.exp(min(max(exponent, np.float32(-40)), np.float32(40)))
-            sums[block] += np.log(ratio * np.float32(1 / CERTAIN))
+            sums[span] += np.log(ratio * np.float32(1 / CERTAIN))
     return sums
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def accumulate(features: Array, top: Array, counts: Floats, sums: Floats) -> None:
-    for t in range(len(features)):
+    for t in range(len(top)):
         for k in range(TOP):
             component, posterior = top[t, 0, k], top[t, 1, k] * np.float32(1 / CERTAIN)
             counts[component] += posterior
-            for d in range(FEATURES):
+            for d in range(features.shape[1]):
                 sums[component, d] += posterior * features[t, d] * np.float32(1 / STEPS_PER_DEVIATION)
 
 
-class Gmm(Scorer):
-    name = "gmm"
+class Adapted(Scorer):
+    """A speaker's model is the background's Gaussians with MAP-adapted means."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle)
-        self._means, self._deviations = self.arrays["means"], np.sqrt(self.arrays["variances"])
-        self._densities = density_matrix(self.arrays["weights"], self._means, self.arrays["variances"])
+    relevance: ClassVar[float]
 
+    def __init__(self, bundle: Bundle, name: str | None = None) -> None:
+        super().__init__(bundle, name)
+        weights, self._means, variances = (self.arrays[key].astype(np.float32) for key in MIXTURE)
+        self._deviations, self._scale = np.sqrt(variances), np.sqrt(weights)[:, None]
+        self._densities, self._top_name = density_matrix(weights, self._means, variances), f"{self.name} top"
+
+    @abstractmethod
     def _align(self, many: Sequence[Evidence]) -> None:
         """Find the top components of every frame that has none yet."""
-        unseen = [heard.tapes["gmm top"].unseen(heard.features) for heard in many]
-        x = np.concatenate(unseen)
-        chunks = (x[i : i + CHUNK_FRAMES] for i in range(0, len(x) + 1, CHUNK_FRAMES))
-        top = np.concatenate([top_components(powers(restore(chunk)) @ self._densities) for chunk in chunks])
-        for heard, rows in zip(many, unseen, strict=True):
-            heard.tapes["gmm top"].append(top[: len(rows)])
-            top = top[len(rows) :]
 
-    def _statistics(self, recordings: Sequence[Evidence]) -> tuple[Array, Array]:
-        """Each component's count of frames, and their summed distance from its mean in deviations."""
+    def shifts(self, recordings: Sequence[Evidence]) -> Floats:
+        """How far each mean moves, in deviations."""
         self._align(recordings)
         counts, sums = np.zeros(len(self._means), np.float32), np.zeros_like(self._means)
         for heard in recordings:
-            accumulate(heard.features.rows, heard.tapes["gmm top"].rows, counts, sums)
-        return counts, (sums - counts[:, None] * self._means) / self._deviations
+            if len(top := heard.tapes[self._top_name]):
+                accumulate(heard.features.rows, top.rows, counts, sums)
+        return (sums - counts[:, None] * self._means) / self._deviations / (counts[:, None] + self.relevance)
+
+    def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
+        shifts, width = self.shifts(recordings), self._means.shape[1]
+        rows = np.zeros((len(shifts), width + LANES - width % LANES), np.float32)
+        rows[:, :width] = shifts / self._deviations
+        rows[:, width] = -(shifts * (self._means / self._deviations + shifts / 2)).sum(axis=1)
+        return {"rows": rows}
+
+    def summarise(self, many: Sequence[Evidence]) -> Floats:
+        self._align(many)
+        return super().summarise(many)
+
+
+class Gmm(Adapted):
+    kind = "gmm"
+    relevance = 32.0
+
+    def _align(self, many: Sequence[Evidence]) -> None:
+        tapes = [heard.tapes[self._top_name] for heard in many]
+        unseen = [tape.unseen(heard.features) for tape, heard in zip(tapes, many, strict=True)]
+        x, first = np.concatenate(unseen), 0
+        chunks = (x[i : i + CHUNK_FRAMES] for i in range(0, len(x) + 1, CHUNK_FRAMES))
+        top = np.concatenate([top_components(powers(restore(chunk)) @ self._densities) for chunk in chunks])
+        for tape, rows in zip(tapes, unseen, strict=True):
+            tape.append(top[first : (first := first + len(rows))])
 
     def shifts(self, recordings: Sequence[Evidence]) -> Floats:
-        """MAP adaptation, less its part along the directions in which channels move the means."""
-        counts, sums = self._statistics(recordings)
-        scale = np.sqrt(self.arrays["weights"])[:, None]
-        shifts, channels = (scale * sums / (counts[:, None] + RELEVANCE)).ravel(), self._channels
-        return (shifts - (channels @ shifts) @ channels).reshape(sums.shape) / scale
+        """Less their part along the directions in which channels and pitch move the means."""
+        shifts: Array = (self._scale * super().shifts(recordings)).ravel()
+        channels = self._channels
+        return (shifts - (channels @ shifts) @ channels).reshape(self._means.shape) / self._scale
 
     @cached_property
     def _channels(self) -> Floats:
         return self.arrays["channels"].astype(np.float32)
 
-    def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
-        shifts, rows = self.shifts(recordings), np.zeros((len(self._means), ROW), np.float32)
-        rows[:, :FEATURES] = shifts / self._deviations
-        rows[:, FEATURES] = -(shifts * (self._means / self._deviations + shifts / 2)).sum(axis=1)
-        return {"rows": rows}
-
-    def summarise(self, many: Sequence[Evidence]) -> Floats:
-        self._align(many)
-        return np.zeros((len(many), 0), np.float32)
-
     def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
         if len(blocks := memo.unseen(heard.blocks)):
-            top, first = heard.tapes["gmm top"], int(blocks[0, 0])
+            top, first = heard.tapes[self._top_name], int(blocks[0, 0])
             if top.end < heard.features.end:
                 self._align([heard])
-            memo.append(block_ratios(heard.features.since(first), top.since(first), blocks, model["rows"]))
+            memo.append(span_ratios(heard.features.since(first), top.since(first), blocks, model["rows"]))
         return float(np.add.reduce(memo.rows)) / len(heard.features)

@@ -13,7 +13,7 @@ from numba import njit
 from speakerd.engine.cepstra import restore
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.scorers.base import Scorer
-from speakerd.engine.tokenizer import PHONES
+from speakerd.engine.tokenizer import PHONES, START
 from speakerd.engine.units import Array, Arrays, Floats
 
 DIMENSIONS = 24  # of the space in which frames are compared
@@ -21,6 +21,10 @@ KEPT_SHARE = 0.75
 GAP = 2  # columns before each template, which no warping path can step over
 FAR = np.float32(1e9)  # the distance to a gap, and of a token that matches nothing
 _LANES = 16
+
+
+def project(features: Array, projection: Floats) -> Floats:
+    return restore(features).dot(projection)
 
 
 def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Arrays:
@@ -34,8 +38,8 @@ def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Array
     for speaker, recordings in enumerate(speakers):
         before = 0
         for heard in recordings:
-            frames = restore(heard.features.rows) @ projection if len(heard.tokens) else projection
-            for phone, start, length in heard.tokens.rows.tolist():
+            frames = project(heard.features.rows, projection) if len(heard.tokens) else projection
+            for phone, start, length, *_ in heard.tokens.rows.tolist():
                 by_phone[phone].append((speaker, before + start, frames[start : start + length]))
             before += heard.features.end
     columns, templates, phones = [], [], [(0, 0)]
@@ -162,26 +166,36 @@ def _smallest(bits: Array, rank: int) -> np.int32:
 
 
 class Snp(Scorer):
-    name = "snp"
+    kind = "snp"
+
+    def _lay_out(self, speakers: Sequence[Sequence[Evidence]]) -> Arrays:
+        return lay_out(speakers, self.arrays["projection"])
+
+    def _units(self, heard: Evidence) -> Tape:
+        """What is matched: rows that begin (phone, first frame, length)."""
+        return heard.tokens
+
+    def _match(self, frames: Floats, units: Array, model: Arrays, count: int) -> Floats:
+        return best_matches(frames, units, model["columns"], model["templates"], model["phones"], count)
 
     def enrol(self, recordings: Sequence[Evidence]) -> Arrays:
-        return lay_out([recordings], self.arrays["projection"])
+        return self._lay_out([recordings])
 
     @cached_property
     def _cohort(self) -> Arrays:
         recordings, ends = unpack(self.arrays), np.cumsum(self.arrays["cohort_sizes"])
-        speakers = [recordings[first:end] for first, end in pairwise([0, *ends])]
-        return lay_out(speakers, self.arrays["projection"])
+        return self._lay_out([recordings[first:end] for first, end in pairwise([0, *ends])])
 
     def _distances(self, heard: Evidence, model: Arrays, count: int, memo: Tape) -> Floats:
-        if len(tokens := memo.unseen(heard.tokens)):
-            frames = restore(heard.features.since(int(tokens[0, 1]))) @ self.arrays["projection"]
-            memo.append(best_matches(frames, tokens, model["columns"], model["templates"], model["phones"], count))
-        return trimmed_means(memo.rows, heard.tokens.rows) if len(memo) else np.full(count, np.nan, np.float32)
+        units = self._units(heard)
+        if len(unseen := memo.unseen(units)):
+            frames = project(heard.features.since(int(unseen[0, START])), self.arrays["projection"])
+            memo.append(self._match(frames, unseen, model, count))
+        return trimmed_means(memo.rows, units.rows) if len(memo) else np.full(count, np.nan, np.float32)
 
     def summarise(self, many: Sequence[Evidence]) -> Floats:
-        count = len(self.arrays["cohort_sizes"])
-        cohort = np.array([self._distances(heard, self._cohort, count, heard.tapes["snp cohort"]) for heard in many])
+        count, tape = len(self.arrays["cohort_sizes"]), f"{self.name} cohort"
+        cohort = np.array([self._distances(heard, self._cohort, count, heard.tapes[tape]) for heard in many])
         answered = np.isfinite(cohort).sum(axis=1, keepdims=True, dtype=np.float32)
         return np.nansum(cohort, axis=1, keepdims=True) / np.where(answered, answered, np.nan)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import structlog
 
 from speakerd.errors import InputError
-from speakerd.ingest.addresses import Address, Allowed, listening_socket
+from speakerd.ingest.addresses import Address, listening_socket
 from speakerd.ingest.legs import Leg, Opening, OpenLeg
 from speakerd.ingest.pcm import Format
 from speakerd.ingest.rtp.packet import Payloads, parse
@@ -32,9 +32,14 @@ class RtpPort:
     """Takes many calls, a stream for each sender; or, given `stream`, one call from the first sender."""
 
     def __init__(
-        self, address: Address, allowed: Allowed, payloads: Payloads, open_leg: OpenLeg, stream: str | None = None
+        self,
+        address: Address,
+        admits: Callable[[str], bool],
+        payloads: Callable[[], Payloads],
+        open_leg: OpenLeg,
+        stream: str | None = None,
     ) -> None:
-        self._allowed, self._payloads, self._open_leg, self._stream = allowed, payloads, open_leg, stream
+        self._admits, self._payloads, self._open_leg, self._stream = admits, payloads, open_leg, stream
         self._socket = listening_socket(address, socket.SOCK_DGRAM)
         with suppress(OSError):
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
@@ -43,7 +48,9 @@ class RtpPort:
         self._taken = False
         self._resume: asyncio.Handle | None = None
 
-    async def serve(self, idle_s: float, rest_s: Callable[[], float], first_s: float | None = None) -> None:
+    async def serve(
+        self, idle_s: Callable[[], float], rest_s: Callable[[], float], first_s: float | None = None
+    ) -> None:
         """For a port of one call, return when that has ended, or has not begun within `first_s`."""
         loop, started = asyncio.get_running_loop(), time.monotonic()
 
@@ -56,7 +63,7 @@ class RtpPort:
         try:
             while first_s is None or self._peers or (not self._taken and time.monotonic() - started < first_s):
                 await asyncio.sleep(JITTER_S)
-                self._sweep(idle_s)
+                self._sweep(idle_s())
         finally:
             if self._resume:
                 self._resume.cancel()
@@ -82,7 +89,7 @@ class RtpPort:
         return False
 
     def _admit(self, origin: tuple[str, int], now: float) -> _Peer | None:
-        if self._taken or len(self._peers) >= MOST_SENDERS or not self._allowed.admits(origin[0]):
+        if self._taken or len(self._peers) >= MOST_SENDERS or not self._admits(origin[0]):
             return None
 
         def open_leg(form: Format) -> Leg:
@@ -92,7 +99,7 @@ class RtpPort:
             stream = self._stream or f"rtp-{Address(*origin[:2])}"
             return self._open_leg(Opening("rtp", stream, form, packets=sender.counts))
 
-        sender = Sender(open_leg, self._payloads)
+        sender = Sender(open_leg, self._payloads())
         peer = self._peers[origin] = _Peer(sender, now)
         return peer
 

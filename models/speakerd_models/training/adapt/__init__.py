@@ -1,0 +1,1 @@
+"""Makes a bundle from another: with a pretrained model, a site's calibration or a tokenizer. Needs no PyTorch."""
