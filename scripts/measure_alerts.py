@@ -15,8 +15,9 @@ from speakerd.cli import options
 from speakerd.engine.change import CHANGE, DOUBT
 from speakerd.engine.engine import Engine
 from speakerd.engine.judge import Judge
+from speakerd.engine.one_voice import second_voice
+from speakerd.engine.roster import Roster
 from speakerd.engine.units import HANDSETS, NARROW_RATE, Audio
-from speakerd.engine.voice import Roster
 from speakerd.ingest.files import read_audio
 from speakerd_models.bundle import load_bundle
 from speakerd_models.evaluation.cross_validation import FOLDS
@@ -146,7 +147,7 @@ def replay(engine, roster, enrolled):
 def watchlist(engine, voices, others):
     calls, hits, false = [(line(seconds(row["audio"], CALL_S)), "") for row in others], [], []
     for listed in np.array_split(rng.permutation(list(voices)), 3):
-        roster = Roster({name: voices[name].vector for name in listed}, voices.get, {name: ["list"] for name in listed})
+        roster = Roster(voices, {name: ["list"] for name in listed})
         for row, own in zip(others, follow(engine, roster, calls), strict=True):
             if row["speaker"] in listed:
                 hits.append(row["speaker"] in named(own, "watchlist"))
@@ -154,6 +155,32 @@ def watchlist(engine, voices, others):
                 false.append(named(own, "watchlist"))
     share(f"watchlist of {len(listed)}: listed callers named", hits)
     share(f"watchlist of {len(listed)}: other callers flagged", false)
+
+
+def two_voices(engine, rows, others):
+    """Enrolments of 30 s on one line. The second voice is of the same sex."""
+
+    def refused(enrolments):
+        return [second_voice(engine.hear(Audio(line(each), NARROW_RATE) for each in own)) for own in enrolments]
+
+    def stranger(row):
+        return rng.choice([r for r in rows if r["sex"] == row["sex"] and r["speaker"] != row["speaker"]])["audio"]
+
+    def turns(row, own_s, other_s):
+        voices, starts = (unit(row["audio"]), unit(stranger(row))), range(0, ENROLMENT_S, own_s + other_s)
+        return np.hstack(
+            [seconds(voice, length, s) for s in starts for voice, length in zip(voices, (own_s, other_s), strict=True)]
+        )
+
+    first = {row["speaker"]: seconds(row["audio"], ENROLMENT_S) for row in rows if not row["other"]}
+    for label, enrolments in {
+        "one voice, one recording": ([seconds(row["audio"], ENROLMENT_S)] for row in rows),
+        "one voice, two recordings": ([first[r["speaker"]], seconds(r["audio"], ENROLMENT_S)] for r in others),
+        "two voices, 15 s each": ([turns(row, 15, 15)] for row in others),
+        "two voices, turns of 5 s": ([turns(row, 5, 5)] for row in others),
+        "two voices, two recordings": ([first[r["speaker"]], seconds(stranger(r), ENROLMENT_S)] for r in others),
+    }.items():
+        share(f"enrolment refused: {label}", refused(enrolments))
 
 
 @click.command(help=__doc__)
@@ -169,11 +196,12 @@ def main(manifest: Path, bundle: Path | None):
             enrolled[row["speaker"]] = line(seconds(row["audio"], ENROLMENT_S))
     heard = engine.hear(Audio(samples, NARROW_RATE) for samples in enrolled.values())
     voices = {name: engine.enrol([own]) for name, own in zip(enrolled, heard, strict=True)}
-    roster = Roster({name: voice.vector for name, voice in voices.items()}, voices.get)
+    roster = Roster(voices)
     others = [row for row in rows if row["other"]]
     speaker_change(engine.bundle, roster, rows, others)
     replay(engine, roster, enrolled)
     watchlist(engine, voices, others)
+    two_voices(engine, rows, others)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from speakerd_models.bundle import load_bundle
 from speakerd_models.training.align import UNKNOWN, align
 from speakerd_models.training.channels import rate_of, surround, transmit
 from speakerd_models.training.corpus import read_corpus
-from speakerd_models.training.pieces import labels_of
+from speakerd_models.training.prepare import labels_of
 from speakerd_models.training.sounds import Sounds
 
 UTTERANCES = 2
@@ -30,11 +30,11 @@ def phones(engine, audio):
     """The phone of each frame; silence where there is no token."""
     stream, masks = engine.load(audio, None), []
     while stream.feed.ready:
-        blocks = engine.listener.advance([stream.hearing], spectra([stream.feed]))
+        blocks = engine.listener.advance([stream.hearing], spectra([stream.feed])[0])
         masks.append(blocks.speech.any(axis=0))
     speech = np.concatenate(masks)
     labels, frames = np.full(len(speech), SILENCE), np.flatnonzero(speech)
-    for phone, start, length in stream.hearing.heard.tokens.rows:
+    for phone, start, length, *_ in stream.hearing.heard.tokens.rows:
         labels[frames[start : start + length]] = phone
     return labels[LOOKAHEAD_FRAMES:]
 

@@ -69,7 +69,8 @@ def assert_error(result, cause):
 def on_disk(folder, pcm):
     """Whether any file in the folder holds some of this audio."""
     contents = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
-    return any(pcm[i : i + 64] in content for i in range(50_000, 400_000, 10_000) for content in contents)
+    pieces = (pcm[i : i + 64] for i in range(50_000, 400_000, 10_000))
+    return any(piece in content for piece in pieces if len(set(piece)) > 16 for content in contents)
 
 
 def http(daemon, path, token=None, body=None, **headers):

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import suppress
 
 import pytest
 import zmq
@@ -57,7 +58,7 @@ def test_each_key_may_do_what_its_role_allows_and_no_more(guarded, clips):
             watcher.open(8_000)
         assert stream.close() == until_end(events)[-1]
         admin.set_listed("fraud", "owner")
-        assert admin.request("audit")["entries"][-1]["by"] == "key admin"
+        assert [each["by"] for each in admin.request("audit")["entries"] if each["action"] == "listed"] == ["key admin"]
     listed = run("keys", "list", "--control", guarded.urls["control"], "--key", guarded.keys / "admin").stdout
     assert [line.split()[0] for line in listed.splitlines()] == ["admin", "subscribe", "send"]
     assert (guarded.keys / "send").stat().st_mode & 0o077 == 0
@@ -103,8 +104,9 @@ def test_a_browsers_request_does_not_pass_for_zeromq(data_dir):
         request = b"\x82\xa2op\xa4open\xa4rate\xcd\x1f\x40"
         with socket.create_connection(Address.parse(client.status()["audio"].removeprefix("tcp://")), 30) as browser:
             browser.sendall(b"POST / HTTP/1.1\r\n".ljust(1 + ord("P"), b"x") + bytes([len(request) + 1, 0]) + request)
-            while browser.recv(100):
-                pass
+            with suppress(ConnectionResetError):
+                while browser.recv(100):
+                    pass
         assert client.snapshot() == []
         assert client.open(8_000).close().reason == "closed"
 

@@ -345,8 +345,9 @@ def test_tls_and_the_list_of_allowed_senders(data_dir, tmp_path, ulaw):
 
 def test_the_benchmark_drives_every_route(daemon):
     result = daemon.run("bench", "--routes", "zeromq,rtp,audiosocket,websocket", "--calls", 3, "--call-s", 2)
-    rows = [line.split() for line in result.stdout.splitlines()[1:]]
+    rows = [line.split() for line in result.stdout.splitlines()[1:] if not line.startswith(" ")]
     assert [(row[0], row[1], row[7]) for row in rows] == [
         (r, "3", "0") for r in ("zeromq", "rtp", "audiosocket", "websocket")
     ]
-    assert all(int(row[6]) > 10 for row in rows)
+    assert [row[6] for row in rows] == ["100.0%"] * 4
+    assert result.stdout.count("  embedding ") == 4

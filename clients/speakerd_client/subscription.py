@@ -35,6 +35,7 @@ class AsyncSubscription:
             wire.socket.subscribe(topic(kind, stream) if stream else f"{kind}/")
 
     async def join(self) -> None:
+        await self._wire.poll(0)  # a socket takes up a new connection only when it is used
         # Subscriptions that wait for the connection are sent in sorted order, and this one sorts last.
         self._wire.socket.subscribe(mark := SUBSCRIPTION_MARK + (token := uuid.uuid4().hex).encode())
         try:

@@ -5,7 +5,7 @@ import secrets
 import socket
 import struct
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ PACKET_SAMPLES = round(PACKET_S * NARROW_RATE)
 class Call(NamedTuple):
     stream: str
     send: Callable[[int, bytes], object]  # the packet's number and its payload
+    hang_up: Callable[[], object]
 
 
 def payloads(speech: Floats, route: str) -> list[bytes]:
@@ -50,7 +51,7 @@ def _connected(address: str, kind: socket.SocketKind) -> socket.socket:
 
 def _zeromq(client: Client) -> Call:
     stream = client.open(NARROW_RATE)
-    return Call(stream.id, lambda _number, payload: stream.send(payload))
+    return Call(stream.id, lambda _number, payload: stream.send(payload), stream.close)
 
 
 def _rtp(address: str) -> Call:
@@ -60,14 +61,14 @@ def _rtp(address: str) -> Call:
     def send(number: int, payload: bytes) -> int:
         return sender.send(header(number & 0xFFFF, number * PACKET_SAMPLES, 1) + payload)
 
-    return Call(f"rtp-{Address(*sender.getsockname())}", send)
+    return Call(f"rtp-{Address(*sender.getsockname())}", send, sender.close)
 
 
 def _audiosocket(address: str) -> Call:
     sender, name = _connected(address, socket.SOCK_STREAM), uuid.uuid4()
     sender.sendall(struct.pack("!BH", UUID, len(name.bytes)) + name.bytes)
     header = struct.pack("!BH", min(RATES), 2 * PACKET_SAMPLES)
-    return Call(str(name), lambda _number, payload: sender.sendall(header + payload))
+    return Call(str(name), lambda _number, payload: sender.sendall(header + payload), sender.close)
 
 
 def _websocket(address: str, token: str) -> Call:
@@ -81,10 +82,11 @@ def _websocket(address: str, token: str) -> Call:
     sender.sendall(request.encode())
     sender.recv(4096)
     header = struct.pack("!BBH4x", 0x82, 0xFE, 2 * PACKET_SAMPLES)  # binary, with a mask of zeros
-    return Call(name, lambda _number, payload: sender.sendall(header + payload))
+    return Call(name, lambda _number, payload: sender.sendall(header + payload), sender.close)
 
 
-def dial(route: str, client: Client, data_dir: Path, claims: Sequence[str]) -> list[Call]:
+def dial(route: str, client: Client, data_dir: Path) -> Callable[[str | None], Call]:
+    """Return what opens a call with a claim."""
     status, token = client.status(), (data_dir / SWITCH_TOKEN_FILE).read_text().strip()
     one: Callable[[], Call] = {
         "zeromq": partial(_zeromq, client),
@@ -92,7 +94,11 @@ def dial(route: str, client: Client, data_dir: Path, claims: Sequence[str]) -> l
         "audiosocket": partial(_audiosocket, status["audiosocket"]),
         "websocket": partial(_websocket, status["http"], token),
     }[route]
-    calls = [one() for _ in claims]
-    for call, claim in zip(calls, claims, strict=True):
-        client.claim(call.stream, claim)
-    return calls
+
+    def connect(claim: str | None) -> Call:
+        call = one()
+        if claim:
+            client.claim(call.stream, claim)
+        return call
+
+    return connect

@@ -1,18 +1,16 @@
 """`speakerd bench`."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 
 from speakerd.cli import options
 from speakerd.cli.config import CommaList, config_option
-from speakerd.errors import InputError
 
 ROUTES = ("zeromq", "rtp", "audiosocket", "websocket")
-ENROLMENT_S = 30
-FIRST_CALLS, GROWTH, PRECISION = 100, 1.5, 1.1
-HEADER = "route        calls   CPU   p50 ms   p99 ms   max ms   scores   lost   idle MB   MB a call"
+USUAL_LOAD = 0.7
 
 
 @click.command()
@@ -20,53 +18,51 @@ HEADER = "route        calls   CPU   p50 ms   p99 ms   max ms   scores   lost   
 @click.option("--routes", type=CommaList(click.Choice(ROUTES)), default="rtp", help=f"Any of {', '.join(ROUTES)}.")
 @click.option("--calls", type=click.IntRange(1, 5000), help="Run this many calls, and do not search for the most.")
 @click.option("--call-s", type=click.FloatRange(2, 3600), default=20.0, help="The length of each call.")
-@click.option("--bound-ms", type=click.FloatRange(1), default=100.0, help="For 99% of the scores.")
-@options.bundle
+@click.option("--bound-ms", type=click.FloatRange(1), default=250.0, help="For 99% of the scores.")
+@options.workers
+@options.scorers
+@options.models
 @config_option
 def bench(
-    files: tuple[Path, ...], routes: list[str], calls: int | None, call_s: float, bound_ms: float, bundle: Path | None
+    files: tuple[Path, ...],
+    *,
+    routes: list[str],
+    calls: int | None,
+    call_s: float,
+    bound_ms: float,
+    workers: int,
+    scorers: list[str] | None,
+    bundle: Path | None,
+    data_dir: Path,
 ) -> None:
-    """Find how many live calls one core takes, with a real daemon and 20 ms packets on loopback.
+    """Find how many live calls the daemon takes, with 20 ms packets on loopback. Your own speakers are not touched.
 
     Each FILE is a caller: its first 30 s are enrolled, and the rest is played. The default is the demo's voice.
     """
-    import numpy as np
-    import soxr
-
-    from speakerd.bench import load
-    from speakerd.engine.units import NARROW_RATE
-    from speakerd.ingest.files import read_audio
-    from speakerd.ingest.pcm import encode_s16
+    from speakerd.bench import load, search
+    from speakerd.bench.callers import read_callers
     from speakerd.service.sockets import allow_many_sockets
-    from speakerd_models.demo import CLIPS
 
     allow_many_sockets()
-    audio = [soxr.resample(*read_audio(path), NARROW_RATE) for path in files or (CLIPS["enrolment"], CLIPS["owner"])]
-    sides = [np.split(samples, [ENROLMENT_S * NARROW_RATE]) for samples in audio] if files else [audio]
-    for path, (_, rest) in zip(files, sides, strict=False):
-        if len(rest) < 5 * NARROW_RATE:
-            raise InputError(f"{path}: a caller needs {ENROLMENT_S + 5} s or more")
-    serving = ["--bundle", str(bundle)] if bundle else []
+    serving = ["--bundle", str(bundle)] if (bundle := options.bundle_in_use(bundle, data_dir)) else []
+    serving += ["--scorers", ",".join(scorers)] if scorers else []
     with tempfile.TemporaryDirectory(prefix="speakerd-") as folder:
-        names = load.enrol(Path(folder), serving, [encode_s16(first) for first, _ in sides], NARROW_RATE)
-        callers = {name: rest for name, (_, rest) in zip(names, sides, strict=True)}
+        site = load.enrol(Path(folder), read_callers(files), serving, workers)
 
-        def holds(route: str, count: int) -> bool:
-            result = load.run(Path(folder), serving, route, callers, count, call_s)
-            p50, p99, longest = np.percentile(result.latencies_ms, [50, 99, 100])
-            click.echo(
-                f"{route:12}{count:6}{result.cpu:6.0%}{p50:9.0f}{p99:9.0f}{longest:9.0f}{len(result.latencies_ms):9}"
-                f"{result.lost_events:7}{result.idle_mb:10.0f}{(result.loaded_mb - result.idle_mb) / count:12.2f}"
-            )
-            return bool(p99 <= bound_ms and not result.lost_events and result.heard > 0.999)
+        def attempt(route: str, count: int) -> load.Result:
+            click.echo(search.line(route, result := load.run(site, route, count, call_s)))
+            return result
 
-        click.echo(HEADER)
+        click.echo(search.HEADER)
         for route in routes:
-            if calls:
-                holds(route, calls)
-                continue
-            held, broke, count = 0, None, FIRST_CALLS
-            while held < count <= 5000 and (not broke or broke > PRECISION * held):
-                held, broke = (count, broke) if holds(route, count) else (held, count)
-                count = (held + broke) // 2 if broke else round(GROWTH * count)
-            click.echo(f"{route}: {held} calls a core with 99% of scores within {bound_ms:g} ms")
+            best = attempt(route, calls) if calls else search.capacity(partial(attempt, route), bound_ms, workers)
+            if not calls:
+                held = best.calls if best else 0
+                click.echo(
+                    f"{route}: {held} calls, {held // workers} a core, with 99% of scores within {bound_ms:g} ms"
+                )
+            if best:
+                click.echo("\n".join(search.stage_lines(best)))
+            if best and not calls:
+                click.echo(f"At {USUAL_LOAD:.0%} of that:")
+                attempt(route, round(USUAL_LOAD * best.calls))

@@ -76,6 +76,9 @@ microphone = together(
     click.option("--mic", is_flag=True, help="Listen to the microphone."),
     click.option("--device", help="All or part of the microphone's name."),
 )
+workers = click.option(
+    "--workers", type=click.IntRange(1, 256), default=1, help="Processes that score, each on one core."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 processes = click.option("--processes", type=click.IntRange(1), default=_cores, show_default="one for each core")
 models = together(bundle, data_dir)

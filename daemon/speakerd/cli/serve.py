@@ -42,7 +42,7 @@ serving_options = options.together(
         "--false-alarm", type=options.SHARE, help="The most of other calls that watchlists may flag.  [default: 0.05]"
     ),
     options.scorers,
-    click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes that score, each on one core."),
+    options.workers,
     options.expire_days,
     click.option("--audit-days", type=click.FloatRange(0, min_open=True), help="Keep the audit trail only this long."),
     click.option("--max-streams", type=click.IntRange(1), default=1000, help="Further streams are refused."),

@@ -33,10 +33,12 @@ def judge(measured: Measured, fusion: Arrays) -> Validated:
     return Validated(llrs(measured.looks, weights), peaks(measured.calls, weights) >= threshold)
 
 
-def cross_validate(measured: Measured, speakers: Array, fit: Callable[[Measured], Arrays] = fit_fusion) -> Validated:
-    """`speakers` is [2, trials]: the model's and the test's."""
+def cross_validate(
+    measured: Measured, speakers: Array, fit: Callable[[Measured], Arrays] = fit_fusion, among: Array | bool = True
+) -> Validated:
+    """`speakers` is [2, trials]: the model's and the test's. Only trials `among` these are fitted to."""
     result = Validated(np.empty(measured.looks.shape), np.empty(measured.calls.shape, bool))
     for fitted, judged in folds(*speakers):
-        own = judge(measured.where(judged), fit(measured.where(fitted)))
+        own = judge(measured.where(judged), fit(measured.where(fitted & among)))
         result.llrs[judged], result.accepted[judged[measured.followed]] = own
     return result
