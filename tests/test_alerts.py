@@ -93,6 +93,15 @@ def test_a_late_claim_finds_a_replay_that_came_earlier(client, clips):
     client.delete("other")
 
 
+def test_an_enrolment_that_holds_two_voices_is_refused(client, clips):
+    first, second = (s16(clips[name])[:480_000] for name in ("enrolment", "impostor-enrolment"))
+    for parts, cause in (([first + second], "two voices"), ([first, second], "another voice")):
+        with pytest.raises(DaemonError, match=cause):
+            client.enrol("pair", [(16_000, pcm) for pcm in parts])
+    assert client.enrol("pair", [(16_000, first + second)], force=True)["speaker"]["speech_s"] > 20
+    client.delete("pair")
+
+
 def speak_until(stream, pcm, done):
     for start in range(0, len(pcm), 8_000):
         if done.wait(0.5 if start == 0 else 0.02):
