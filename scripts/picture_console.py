@@ -1,7 +1,6 @@
 """Take the picture of the console that the README shows. Needs Chromium and the `test` extra."""
 
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,4 +18,4 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo, sync_
         page.wait_for_timeout(3_000)
         page.screenshot(path=Path(__file__).parents[1] / "docs/console.png")
     finally:
-        demo.send_signal(signal.SIGINT)
+        demo.terminate()

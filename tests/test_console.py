@@ -1,7 +1,6 @@
 """The web console in headless Chromium, whose microphone plays a file."""
 
 import shutil
-import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -51,7 +50,7 @@ def test_the_demo_opens_with_calls_running():
                 expect(page.locator("#call")).to_contain_text("replay of enrolment audio")
                 assert "token" not in page.url
         finally:
-            demo.send_signal(signal.SIGINT)
+            demo.terminate()
     assert demo.returncode == 130
 
 

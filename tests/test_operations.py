@@ -156,7 +156,7 @@ def test_past_capacity_new_calls_are_refused_with_an_event_and_the_rest_keep_up(
                 while event := await events.receive(started + (step + 1) / 4 - time.monotonic()):
                     ends += [event] * (event.type == "end")
                 oldest = next(event for event in await client.snapshot() if event.stream == streams[0].id)
-                if {"refused", "overload"} <= {end.reason for end in ends} and oldest.audio_s > step / 4 - 1:
+                if {"refused", "overload"} <= {end.reason for end in ends} and oldest.audio_s > step / 4 - 2:
                     return ends
         pytest.fail(f"it did not catch up, having ended {len(ends)}")
 

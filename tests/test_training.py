@@ -1,5 +1,4 @@
 import json
-import signal
 import subprocess
 
 import numpy as np
@@ -95,7 +94,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
         wait_for(lambda: (work / "acoustic.pt").exists() or first.poll() is not None, 400)
-        first.send_signal(signal.SIGINT)
+        first.terminate()
     assert first.returncode == 130
     assert "other data or options" in run(*arguments, "--copies", 3).stderr
     second = run(*arguments)

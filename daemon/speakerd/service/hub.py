@@ -8,7 +8,6 @@ from concurrent.futures import BrokenExecutor
 
 import structlog
 
-from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.errors import InputError
 from speakerd.ingest.legs import Opening
 from speakerd.ingest.pcm import Format
@@ -24,7 +23,8 @@ from speakerd.service.worker import Worker
 from speakerd_client.events import Event
 
 log = structlog.get_logger()
-FURTHEST_BEHIND_S = 2.0  # when live calls wait longer under overload, the newest are ended
+FURTHEST_BEHIND_S = 1.0  # when live calls wait longer under overload, the newest are ended
+KEPT_SHARE = 0.8  # of the capacity, so that the rest can catch up
 PULSE_S = 0.5
 
 
@@ -163,16 +163,16 @@ class Hub:
             await asyncio.sleep(PULSE_S)
             for lane in self.lanes:
                 lane.wake.set()
-                if lane.overloaded:
-                    self._shed(lane)
+                if (capacity := lane.capacity()) is not None:
+                    self._shed(lane, capacity)
 
-    def _shed(self, lane: Lane) -> None:
+    def _shed(self, lane: Lane, capacity: float) -> None:
         """Calls that came in a burst were all taken before their load could show."""
         now = time.monotonic()
-        live = sorted((each for each in lane.sessions if each.is_live(now) and not each.ending), key=lambda s: -s.key)
+        waiting = sorted((each for each in lane.sessions if each.backlog_s), key=lambda each: each.key)
+        live = [each for each in waiting if each.is_live(now) and not each.ending]
         if 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live):
-            excess = 1 - 0.8 / BLOCKS_PER_S / lane.wait_s
-            for session in live[: max(0, math.ceil(excess * len(live)))]:
+            for session in waiting[math.ceil(KEPT_SHARE * capacity) :]:
                 session.problem = "the daemon is past its capacity, and ended its newest calls"
                 self._cut(session, "overload")
 

@@ -3,14 +3,18 @@
 import asyncio
 import itertools
 import math
+import statistics
 import time
+from collections import deque
 
+from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.service.session import Session
 from speakerd.service.worker import Worker
 
 LARGEST_BATCH = 64
 GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0002, 0.03  # waiting buys larger batches, at the price of latency
 LONGEST_WAIT_S, STANDING_S = 0.12, 0.5  # a queue that stays longer than the first for the second is an overload
+LOOKS = 6
 
 
 class Lane:
@@ -21,7 +25,8 @@ class Lane:
         self.ended: list[int] = []  # of which the worker is yet to be told
         self.wake, self.ticking = asyncio.Event(), asyncio.Lock()
         self.hurried = False  # a stream has a backlog, so the next tick does not wait for others
-        self.wait_s = 0.0  # of the oldest in the last batch
+        self._served = 0
+        self._looks: deque[tuple[float, int]] = deque(maxlen=LOOKS)  # under overload: the time, and blocks served
         self.ticked_at, self._short_at = time.monotonic(), math.inf
 
     def gather_s(self) -> float:
@@ -36,13 +41,25 @@ class Lane:
         now, taken = time.monotonic(), dict(itertools.islice(self.due.items(), LARGEST_BATCH))
         for session in taken:
             del self.due[session]
-        self.wait_s = now - next(iter(taken.values()), now)
-        self._short_at = math.inf if self.wait_s < LONGEST_WAIT_S else min(self._short_at, now)
+        self._served += len(taken)
+        waited_s = now - next(iter(taken.values()), now)
+        self._short_at = math.inf if waited_s < LONGEST_WAIT_S else min(self._short_at, now)
         return taken
 
     @property
     def overloaded(self) -> bool:
         return bool(self.due) and self.ticked_at - self._short_at > STANDING_S
+
+    def capacity(self) -> float | None:
+        """Asked now and then: the live calls that the worker could serve, once an overload has lasted and shown it."""
+        if not self.overloaded:
+            self._looks.clear()
+            return None
+        self._looks.append((time.monotonic(), self._served))
+        if len(self._looks) < LOOKS:
+            return None
+        rates = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.pairwise(self._looks))
+        return statistics.median(rates) / BLOCKS_PER_S
 
     def remove(self, session: Session) -> None:
         self.sessions.remove(session)
