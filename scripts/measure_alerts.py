@@ -161,7 +161,7 @@ def two_voices(engine, rows, others):
     """Enrolments of 30 s on one line. The second voice is of the same sex."""
 
     def refused(enrolments):
-        return [second_voice(engine.hear(Audio(line(each), NARROW_RATE) for each in own)) for own in enrolments]
+        return [second_voice(engine, engine.hear(Audio(line(each), NARROW_RATE) for each in own)) for own in enrolments]
 
     def stranger(row):
         return rng.choice([r for r in rows if r["sex"] == row["sex"] and r["speaker"] != row["speaker"]])["audio"]

@@ -45,7 +45,7 @@ class Verifier:
 
     def enrol(self, name: str, *recordings: Recording, force: bool = False) -> None:
         heard = self.judge.engine.hear(map(_audio, recordings))
-        if not force and (cause := second_voice(heard)):
+        if not force and (cause := second_voice(self.judge.engine, heard)):
             raise InputError(cause)
         self._voices[name] = voice = self.judge.engine.enrol(heard)
         self.roster.everyone.put(name, voice.vector)

@@ -17,7 +17,7 @@ RECENT_S = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # the stretches that are tried, in t
 LEAST_EARLIER_S = 4
 DRIFT = 0.25  # the variance that no length averages out, over that of one second
 EARLIER_SHARE = 0.75  # of the likeness that one voice is expected to have with itself; the rest is the recent part's
-CHANGE = 0.18  # the drop at which the earlier speech is taken to be someone else's
+CHANGE = 0.17  # the drop at which the earlier speech is taken to be someone else's
 DOUBT = 0.09  # the drop at which `accept` is withheld, and a call is not enrolled from
 
 

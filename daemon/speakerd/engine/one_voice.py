@@ -1,16 +1,18 @@
-"""Whether an enrolment holds one voice, judged from the embeddings of its seconds of speech."""
+"""Whether an enrolment holds one voice, judged from the embeddings of its recordings and of their seconds."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from speakerd.engine.evidence import Evidence
+from speakerd.engine.engine import Engine
+from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.scorers.embedding import Embedding
 from speakerd.engine.scorers.vectors import unit_rows
-from speakerd.engine.units import Floats
+from speakerd.engine.units import LEAST_ENROLMENT_S, Floats
 
 LEAST_EACH_S = 4  # a second voice that says less is not noticed
-TWO_VOICES = 0.6  # the gap past which one recording is refused
-STRANGERS = 0.95  # and two recordings, which also differ by their day and their line
+TWO_VOICES = 0.42  # the gap past which one recording is refused
+STRANGER = 0.4  # the embedding's score, against the earlier recordings, below which a further one is refused
 
 
 def gap(first: Floats, second: Floats) -> float:
@@ -33,19 +35,16 @@ def widest_gap(seconds: Floats) -> float:
     return max(gap(seconds[order[:cut]], seconds[order[cut:]]) for cut in cuts)
 
 
-def seconds_of(heard: Evidence) -> Floats:
-    seconds = heard.tapes["seconds"]
-    return unit_rows(seconds.rows) if len(seconds) else np.zeros((0, 1), np.float32)
-
-
-def second_voice(recordings: Sequence[Evidence], checked: int = 0) -> str | None:
+def second_voice(engine: Engine, recordings: Sequence[Evidence], checked: int = 0) -> str | None:
     """Say where another voice seems to be. The first `checked` recordings are taken for one."""
-    seconds = [seconds_of(heard) for heard in recordings]
-    for number in range(checked, len(seconds)):
-        own, place = seconds[number], f"recording {number + 1 - checked}"
-        if widest_gap(own) > TWO_VOICES:
+    scorer = engine.scorers[Embedding.kind]
+    for number, heard in enumerate(recordings[checked:], checked):
+        if heard.speech_s < LEAST_ENROLMENT_S:
+            continue
+        place, earlier = f"recording {number + 1 - checked}", recordings[:number]
+        if widest_gap(unit_rows(heard.tapes["seconds"].rows)) > TWO_VOICES:
             return f"{place} seems to hold two voices"
-        earlier = [each for each in seconds[:number] if len(each) >= LEAST_EACH_S]
-        if earlier and len(own) >= LEAST_EACH_S and min(gap(own, each) for each in earlier) > STRANGERS:
+        comparable = sum(each.speech_s for each in earlier) >= LEAST_ENROLMENT_S
+        if comparable and scorer.score(heard, scorer.summarise([heard])[0], scorer.enrol(earlier), Tape()) < STRANGER:
             return f"{place} seems to hold another voice than those before it"
     return None

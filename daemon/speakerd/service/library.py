@@ -128,7 +128,7 @@ class Library:
         heard = _hear(judge, recordings)
         if kept and not any(each.speech_s for each in heard[len(kept) :]):
             raise InputError(f"no new speech was found to add to {name!r}")
-        if checked and (cause := second_voice(heard, len(kept))):
+        if checked and (cause := second_voice(judge.engine, heard, len(kept))):
             raise InputError(f"{cause}, so nobody was enrolled; if it is all one person, enrol with --force")
         built = _build(judge, heard, LEAST_ENROLMENT_S * checked)
         expires = before.expires if before and kept and expires is None else expires

@@ -10,7 +10,7 @@ from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import restore
 from speakerd.engine.evidence import Evidence, pack
 from speakerd.engine.scorers import snp
-from speakerd.engine.scorers.embedding import Embedding, Wideband
+from speakerd.engine.scorers.embedding import Embedding, Wideband, pool
 from speakerd.engine.scorers.gmm import Adapted, Gmm
 from speakerd.engine.tokenizer import PHONES, STATES, frame_states
 from speakerd.engine.units import WIDEBAND, Array, Arrays
@@ -37,7 +37,7 @@ class Material:
     """The training pieces as a bundle's front end hears them. Each lot is heard when first needed."""
 
     def __init__(self, bundle: Bundle, pieces: Pieces, selection: Selection, features: int) -> None:
-        self.bundle, self.selection, self._pieces = bundle, selection, pieces
+        self.bundle, self.selection, self.pieces = bundle, selection, pieces
         bundle.arrays["frontend"] = fit_frontend(
             bundle.networks["acoustic"], features, pieces, selection.shuffled[:200]
         )
@@ -46,7 +46,7 @@ class Material:
 
     def listen(self, groups: Sequence[Sequence[int] | Array], label: str, pitch: float = 1) -> list[list[Evidence]]:
         chosen = np.concatenate([np.zeros(0, int), *groups]).astype(int)
-        heard = iter(list(hear(self.bundle, self._pieces, chosen, f"listening to {label}", self.embeddings, pitch)))
+        heard = iter(list(hear(self.bundle, self.pieces, chosen, f"listening to {label}", self.embeddings, pitch)))
         return [list(islice(heard, len(group))) for group in groups]
 
     def spoken(self, groups: Sequence[Sequence[int] | Array], label: str) -> list[list[Evidence]]:
@@ -150,6 +150,17 @@ def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
         cohort.mean(axis=0),
     )
     return {"centre": centre, "projection": projection, "cohort": ((cohort - centre) @ projection).astype(np.float16)}
+
+
+def fit_seconds(material: Material) -> Arrays:
+    """The space in which voices differ most, and the seconds of one piece least."""
+    chosen = np.concatenate(material.selection.groups(GMM_VOICES, PIECES_EACH - 1))
+    each = hear(material.bundle, material.pieces, chosen, "listening to seconds", material.embeddings[:1])
+    seconds = [sums.closed() if (sums := heard.states.get(Embedding.kind)) else [] for heard in each]
+    rows, pieces = pool(np.array([row for own in seconds for row in own])), chosen.repeat(list(map(len, seconds)))
+    within = scatter(rows - group_means(rows, pieces)[0], EMBEDDING_RIDGE)
+    voices = group_means(rows, material.selection.voices[pieces])[0]
+    return {"call_centre": rows.mean(axis=0), "call_projection": discriminants(voices, within, EMBEDDING_DIMENSIONS)}
 
 
 def fit_impostors(material: Material) -> Arrays:

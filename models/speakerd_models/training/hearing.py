@@ -44,7 +44,7 @@ def fit_frontend(network: bytes, count: int, pieces: Pieces, chosen: Array) -> A
 def hear(
     bundle: Bundle, pieces: Pieces, chosen: Array, label: str, folding: Sequence[Scorer] = (), pitch: float = 1
 ) -> Iterator[Evidence]:
-    """Yield the evidence of each chosen piece."""
+    """Yield the evidence of each chosen piece. Its sums by the second last only until the next is asked for."""
     listener = Listener(bundle)
     for first in progress(range(0, len(chosen), BATCH), label, -(-len(chosen) // BATCH)):
         spectra = [pieces.spectra(piece) for piece in chosen[first : first + BATCH]]
@@ -55,6 +55,6 @@ def hear(
             for scorer in folding if len(blocks.streams) else ():
                 scorer.fold([hearings[rows[row]].heard for row in blocks.streams], blocks)
         for hearing in hearings:
+            yield hearing.heard
             for sums in hearing.heard.states.values():
                 sums.finish()
-            yield hearing.heard

@@ -28,6 +28,7 @@ from speakerd_models.training.back_ends import (
     fit_gmm,
     fit_impostors,
     fit_phone_gmm,
+    fit_seconds,
     fit_snp,
 )
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
@@ -115,6 +116,7 @@ def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recor
             del bundle.networks[scorer.name]
     if "embedding" not in bundle.arrays:
         raise InputError("too little speech was found to tell voices apart; give more, or more --acoustic-steps")
+    bundle.arrays["embedding"] |= fit_seconds(material)
     bundle.arrays["gmm"] = fit_gmm(material, recipe.components)
     bundle.arrays["snp"] = fit_snp(material)
     bundle.arrays["phone_gmm"] = fit_phone_gmm(material, recipe.state_components)

@@ -79,6 +79,9 @@ class Sums:
         self.network = self.bucket = np.zeros(0, np.float32)
         self._closed.clear()
 
+    def closed(self) -> list[Floats]:
+        return [_lengthen(kept) for _, kept in self._closed]
+
     def since(self, block: int) -> Array:
         while self._closed and self._closed[0][0] < block // BUCKET_BLOCKS:
             self.total -= _lengthen(self._closed.popleft()[1])
@@ -117,9 +120,14 @@ class Embedding(Vectors):
         return pool(moments) * (moments[:, -1:] >= 1)
 
     def latest_seconds(self, many: Sequence[Evidence]) -> Floats:
-        """Of each stream's latest bucket: the unit vector times the amount of speech."""
+        """Of each stream's latest bucket: the unit vector times the amount of speech.
+
+        It has a projection of its own, which keeps what holds through one call but differs from day to day.
+        """
         moments = np.array([heard.states[self.name].bucket for heard in many])
-        return unit_rows(self.project(pool(moments))) * moments[:, -1:]
+        return (
+            unit_rows((pool(moments) - self.arrays["call_centre"]) @ self.arrays["call_projection"]) * moments[:, -1:]
+        )
 
 
 class Wideband(Embedding):

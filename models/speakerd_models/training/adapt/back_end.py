@@ -35,4 +35,5 @@ def adapted(arrays: Arrays, raw: Array, speakers: Array) -> Arrays:
         [np.random.default_rng(0).permutation(rows)[:LARGEST_COHORT], old[: max(0, SMALLEST_COHORT - len(rows))]]
     )
     projection = (arrays["projection"] @ turn).astype(np.float32)
-    return {"centre": centre.astype(np.float32), "projection": projection, "cohort": (cohort @ turn).astype(np.float16)}
+    cohort = (cohort @ turn).astype(np.float16)
+    return arrays | {"centre": centre.astype(np.float32), "projection": projection, "cohort": cohort}
