@@ -15,6 +15,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo, sync_
         page.goto(next(line for line in demo.stdout if line.startswith("http")).strip())
         page.locator("#calls .row", has_text="taken-over-1").click()
         page.locator("#calls .row", has_text="taken-over-1").filter(has_text="Rejected").wait_for(timeout=90_000)
+        page.mouse.move(0, 0)
         page.wait_for_timeout(3_000)
         page.screenshot(path=Path(__file__).parents[1] / "docs/console.png")
     finally:

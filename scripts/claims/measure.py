@@ -40,8 +40,8 @@ def main(trial_dir, speech, noise, music, work, cohort_corpus, page, bundle, pro
         render_pieces(work, len(recordings), COPIES, processes)
         return Material(networks, pieces := Pieces(work), Selection(pieces, recordings, cohort_corpus), features)
 
-    varied, wide = fit_variants(load_bundle(bundle), material_for, work)
-    write_page(score_all(read_trials(trial_dir), varied, wide, work / "claims", processes), page)
+    bundles = fit_variants(load_bundle(bundle), material_for, work)
+    write_page(score_all(read_trials(trial_dir), *bundles, work / "claims", processes), page)
 
 
 if __name__ == "__main__":

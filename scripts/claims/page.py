@@ -17,7 +17,7 @@ recognition at Dragon Systems" (1998), and Andrews and Hernández-Cordero, "R64:
 Evaluation". This page sets their claims beside our measurements. [Architecture](architecture.md#the-scorers) describes
 the scorers, and [models](models.md#comparing-scorers) how to run them on your own calls.
 
-Claims 1 and 2 are tried on `phone`, and the rest on `phone-long`. The last two are questions that the slides leave
+Claims 1 and 2 are tried on `phone`, and the rest on `phone-long`. Those marked R64 are questions that the slides leave
 open.
 """
 NGRAMS = """## N-grams
@@ -48,7 +48,8 @@ of channel directions; the claims are judged on it.
 
 A gain is the fall in the equal error rate (EER), in points, with its 95% interval from resampling speakers. That one
 system beats another **holds** if the whole interval is above zero, is **not shown** if only the gain is, and otherwise
-**does not hold**. That two are close holds if they are within a tenth of the error rate.
+**does not hold**. That two are close holds if they are within a tenth of the error rate; "nears" and "catches up" also
+hold for a system that is ahead, or was never behind.
 """
 
 
@@ -101,11 +102,11 @@ def verdicts(results, best_tokenizer):
         ("5", "SNP catches up with same-phoneme frames", 30, close(long, "snp", "phone_frames", 30)),
         ("5", "SNP catches up with all frames", 30, close(long, "snp", "all_frames", 30)),
         ("5", "Slide scoring beats SNP", 3, beats(long, "slide", "snp", 3)),
-        ("R64", "Fusing tokenizers beats the best single one", 30, beats(long, "ngram", best_tokenizer, 30)),
+        *(("R64", "Fusing tokenizers beats the best one", s, beats(long, "ngram", best_tokenizer, s)) for s in (3, 30)),
         ("R64", "N-grams add to the acoustic scorers", 30, beats(long, long.fused(*ALWAYS, "ngram"), acoustic, 30)),
     ]
     rows = [(number, claim, f"{seconds} s", gain, verdict) for number, claim, seconds, (verdict, gain) in claims]
-    return table(["", "Claim", "Test", "Gain", "Here it"], rows).replace("**not shown**", "is **not shown**")
+    return table(["", "Claim", "Test", "Gain", "Verdict"], rows)
 
 
 def by_length(scored, systems):
@@ -158,6 +159,7 @@ def write_page(results, path):
     fusions = {long.fused(name, "snp"): f"{label} + `snp`" for name, label in gmms.items()}
     aims = [("gmm", phone, "phone", 10, 18), ("phone_gmm", phone, "phone", 30, 17), ("snp", phone, "phone", 30, 25)]
     aimed = [(f"`{name}`", f"`{lot}`, {s} s", aim, scored.eer(name, s)) for name, scored, lot, s, aim in aims]
+    aimed.insert(1, ("`gmm`, with `--components 2048`", "`phone`, 10 s", 18, phone.eer("gmm 2048", 10)))
     aimed.append(("`ngram`", "`phone-long`, 30 s", 38, long.eer(cmin, 30)))
     heard = [
         (f"`{n}`", words.eer(n, 10), words.eer(f"{n} words", 10), shown(words.gain(f"{n} words", n, 10)))

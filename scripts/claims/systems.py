@@ -29,10 +29,11 @@ def _without_channels(gmm):
 
 
 def fit_variants(base: Bundle, material_for, work):
-    """Return the folders of two bundles: one with the variants, and one with the 44 parameters."""
+    """Return the folders of three bundles: with the variants, with the 44 parameters, and with 2048 Gaussians."""
     from speakerd_models.training.back_ends import fit_gmm, fit_impostors, fit_phone_gmm
 
-    varied, wide = (work / f"{name}-{scorers_hash(base)[:8]}" for name in ("variants", "44-parameters"))
+    names = ("variants", "44-parameters", "2048-gaussians")
+    varied, wide, large = (work / f"{name}-{scorers_hash(base)[:8]}" for name in names)
     if not (varied / MANIFEST).exists():
         material = material_for(Bundle({"acoustic": base.networks["acoustic"]}), FEATURES)
         ngram, parts = base.arrays["ngram"], {"gmm-plain": _without_channels(base.arrays["gmm"])}
@@ -43,13 +44,17 @@ def fit_variants(base: Bundle, material_for, work):
                 key: each for key, each in ngram.items() if key.partition(".")[0] in (name, "cmin")
             }
         save_bundle(Bundle(base.networks, base.arrays | parts), varied, {}, [])
-    if not (wide / MANIFEST).exists():
-        material = material_for(bundle := Bundle({"acoustic": base.networks["acoustic"]}), RECOGNITION_FEATURES)
-        bundle.arrays["gmm"] = fit_gmm(material, len(base.arrays["gmm"]["weights"]))
-        bundle.arrays["gmm-plain"] = _without_channels(bundle.arrays["gmm"])
-        bundle.arrays["impostors"] = fit_impostors(material)
-        save_bundle(bundle, wide, {}, [])
-    return varied, wide
+    for folder, features, components in (
+        (wide, RECOGNITION_FEATURES, len(base.arrays["gmm"]["weights"])),
+        (large, FEATURES, 2048),
+    ):
+        if not (folder / MANIFEST).exists():
+            material = material_for(bundle := Bundle({"acoustic": base.networks["acoustic"]}), features)
+            bundle.arrays["gmm"] = fit_gmm(material, components)
+            bundle.arrays["gmm-plain"] = _without_channels(bundle.arrays["gmm"])
+            bundle.arrays["impostors"] = fit_impostors(material)
+            save_bundle(bundle, folder, {}, [])
+    return varied, wide, large
 
 
 class Scored:
@@ -80,11 +85,12 @@ class Scored:
         return name
 
     def best_of(self, names):
-        """Each trial's score by the system with the least EER at 30 s among other speakers."""
+        """Each trial's score by the system with the least EER, at that length, among other speakers."""
         own = self.systems[name := f"best of {names}"] = np.empty(self._measured.looks.shape)
         for fitted, judged in folds(*self.speakers):
-            best = min(names, key=lambda each: eer(self.systems[each][fitted, -1], self.targets[fitted]))
-            own[judged] = self.systems[best][judged]
+            for look in range(len(self.seconds)):
+                errors = [eer(self.systems[each][fitted, look], self.targets[fitted]) for each in names]
+                own[judged, look] = self.systems[names[np.argmin(errors)]][judged, look]
         return name
 
     def curve(self, system, seconds, condition=None):
@@ -110,7 +116,7 @@ class Results(NamedTuple):
     gaussians: dict[int, int]
 
 
-def score_all(trials, varied, wide, cache, processes):
+def score_all(trials, varied, wide, large, cache, processes):
     names, targets = np.array([row["condition"] for row in trials.rows]), trials.targets()
 
     def sample(*conditions):
@@ -129,6 +135,7 @@ def score_all(trials, varied, wide, cache, processes):
         *(f"ngram-{n}" for n in (*CMINS, *tokenizers)),
     )
     phone = {"": Setup(varied, usual, processes), " 44": Setup(wide, ("gmm", "gmm-plain"), processes)}
+    phone[" 2048"] = Setup(large, ("gmm",), processes)
     first = {rows[0]["speaker"]: n for n, rows in enumerate(trials.models.values()) if rows[0]["channel"] == "electret"}
     electret = (names == "phone-matched") & np.isin(trials.pairs[:, 0], list(first.values()))
     aligned = Setup(varied, ("snp", "phone_gmm"), processes)

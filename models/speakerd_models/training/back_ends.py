@@ -156,7 +156,7 @@ def fit_seconds(material: Material) -> Arrays:
     """The space in which voices differ most, and the seconds of one piece least."""
     chosen = np.concatenate(material.selection.groups(GMM_VOICES, PIECES_EACH - 1))
     each = hear(material.bundle, material.pieces, chosen, "listening to seconds", material.embeddings[:1])
-    seconds = [sums.closed() if (sums := heard.states.get(Embedding.kind)) else [] for heard in each]
+    seconds: list[list[Array]] = [sums.closed() if (sums := heard.states.get(Embedding.kind)) else [] for heard in each]
     rows, pieces = pool(np.array([row for own in seconds for row in own])), chosen.repeat(list(map(len, seconds)))
     within = scatter(rows - group_means(rows, pieces)[0], EMBEDDING_RIDGE)
     voices = group_means(rows, material.selection.voices[pieces])[0]

@@ -6,7 +6,7 @@ export const DECISIONS = { accept: "Accepted", reject: "Rejected", undecided: "U
 export const ALERTS = { watchlist: "Watchlist", speaker_change: "Speaker change", replay: "Replay", problem: "Problem" };
 
 export function alertText({ kind, speaker, watchlists }, problem) {
-  if (kind === "watchlist" && speaker) return `The voice matches ${speaker}, on the watchlist ${watchlists.join(", ")}`;
+  if (kind === "watchlist" && speaker) return `The voice matches “${speaker}”, on the watchlist “${watchlists.join("”, “")}”`;
   const texts = {
     watchlist: "The voice is on a watchlist",
     speaker_change: "Another voice has taken over",
