@@ -98,10 +98,11 @@ def main(trial_dirs: list[Path], cache: Path, bundle: Path | None, processes: in
     impostors, targets = ~measured.targets[measured.followed], measured.targets
     by_condition(
         conditions,
-        ["EER 10 s", "Impostors ever accepted"],
+        ["EER 10 s", "Cllr", "Impostors ever accepted", "Owners"],
         lambda kept: [
             eer(llrs[kept, AT_10_S], targets[kept]),
-            accepted[impostors & kept[measured.followed], -1].mean(),
+            f"{cllr(llrs[kept, AT_10_S], targets[kept]):.2f}",
+            *(accepted[side & kept[measured.followed], -1].mean() for side in (impostors, ~impostors)),
         ],
     )
 

@@ -130,8 +130,8 @@ def test_a_damaged_or_newer_bundle_is_refused(other_bundle, tmp_path):
     np.savez(other_bundle / "fusion.npz", weights=np.ones(3))
     with pytest.raises(InputError, match="damaged"):
         load_bundle(other_bundle)
-    (other_bundle / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    (other_bundle / "manifest.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="format 99"):
         load_bundle(other_bundle)
     with pytest.raises(InputError, match="not a bundle"):
         load_bundle(tmp_path)

@@ -14,7 +14,7 @@ from speakerd.engine.units import Arrays
 from speakerd.errors import InputError
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 UNCALIBRATED = "uncalibrated"  # a folder inside a calibrated bundle
 
@@ -62,7 +62,7 @@ def _files(bundle: Bundle) -> dict[str, bytes]:
 
 def scorers_hash(bundle: Bundle) -> str:
     """A hash of all that the scorers' scores depend on."""
-    return _hash({name: content for name, content in _files(bundle).items() if name != "fusion.npz"})
+    return _hash({name: content for name, content in _files(bundle).items() if not name.endswith("fusion.npz")})
 
 
 def check_replaceable(folder: Path) -> None:

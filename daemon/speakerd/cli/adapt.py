@@ -66,7 +66,7 @@ def pretrained(model: str, speech: Path | None, librispeech_url: str, processes:
     from speakerd_models.evaluation.cross_validation import judge
     from speakerd_models.evaluation.metrics import eer
     from speakerd_models.training.adapt import downloads
-    from speakerd_models.training.adapt.pretrained import add_pretrained
+    from speakerd_models.training.adapt.pretrained import BUILT_IN_FUSION, add_pretrained
     from speakerd_models.training.corpus import read_corpus
 
     base, file = load_bundle((places := _Places(**where)).base), downloads.model_file(model)
@@ -77,10 +77,11 @@ def pretrained(model: str, speech: Path | None, librispeech_url: str, processes:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "speakerd/librispeech"
     recordings = read_corpus(speech) if speech else downloads.librispeech(librispeech_url, cache)
     bundle, measured = add_pretrained(base, content, recordings, processes)
-    before, after = (judge(measured, each.arrays["fusion"]).llrs[:, SECONDS.index(10)] for each in (base, bundle))
+    fusions = bundle.arrays[BUILT_IN_FUSION], bundle.arrays["fusion"]
+    before, after = (judge(measured, fusion).llrs[:, SECONDS.index(10)] for fusion in fusions)
     click.echo(
         f"equal error rate at 10 s, on the simulated calls that the fusion was fitted to: "
-        f"{eer(before, measured.targets):.1%} before, {eer(after, measured.targets):.1%} after"
+        f"{eer(before, measured.targets):.1%} without it, {eer(after, measured.targets):.1%} with it"
     )
     places.write(bundle, {"pretrained": {"model": file.name, "speech": speech.name if speech else downloads.CREDIT}})
 

@@ -182,10 +182,13 @@ class Engine:
             raw.append([score(heard, summary[row], models[name], memos[name]) for row, heard, models, memos in pairs])
             self.lap(name)
         tried, handsets = [voice for own in voices for voice in own], summaries.handsets[rows]
-        figures = np.array([voice.norms for voice in tried])
+        figures, enrolled = np.array([voice.norms for voice in tried]), np.array([voice.handsets for voice in tried])
+        wideband = enrolled[:, WIDEBAND] * handsets[:, WIDEBAND]
         amounts = (
             np.array([heard.speech_s for heard in many])[rows],
             np.array([voice.speech_s for voice in tried]),
-            np.array([voice.handsets[WIDEBAND] for voice in tried]) * handsets[:, WIDEBAND],
+            wideband,
+            enrolled[:, WIDEBAND] + handsets[:, WIDEBAND] - 2 * wideband,
+            (enrolled * handsets).sum(axis=1),
         )
         return [Trials(normalise(np.array(raw).T, figures, handsets, norm), *amounts) for norm in norms]

@@ -8,7 +8,7 @@ import numpy as np
 from speakerd.engine.units import Array, Arrays
 
 SCORE_LIMIT = 20.0
-MEASURES = 4
+MEASURES = 6
 
 
 class Trials(NamedTuple):
@@ -18,6 +18,8 @@ class Trials(NamedTuple):
     speech_s: Array
     enrolled_s: Array
     wideband: Array  # the chance that both stream and enrolment are
+    crossed: Array  # that only one is
+    alike: Array  # that they have the same kind of handset, which flatters impostors
 
 
 def terms(trials: Trials) -> Array:
@@ -27,7 +29,8 @@ def terms(trials: Trials) -> Array:
     """
     soon, late = trials.speech_s / (trials.speech_s + 1), trials.speech_s / (trials.speech_s + 8)
     enrolled = trials.enrolled_s / (trials.enrolled_s + 30)
-    measures = np.stack([soon, late, soon * enrolled, soon * trials.wideband], axis=1)
+    qualities = enrolled, trials.wideband, trials.crossed, trials.alike
+    measures = np.stack([soon, late, *(soon * each for each in qualities)], axis=1)
     scores = np.ones((len(measures), trials.scores.shape[1] + 1))
     scores[:, :-1] = np.where(np.isnan(trials.scores), 0, trials.scores).clip(-SCORE_LIMIT, SCORE_LIMIT)
     return (measures[:, :, None] * scores[:, None, :]).reshape(len(measures), -1)

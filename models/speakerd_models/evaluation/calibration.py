@@ -86,7 +86,7 @@ def peaks(calls: Array, weights: Array) -> Array:
     return np.maximum.accumulate(decidable, axis=1)
 
 
-def _logistic_regression(x: Array, targets: Array, prior: Array, ridge: float) -> Array:
+def logistic_regression(x: Array, targets: Array, prior: Array, ridge: float) -> Array:
     """Newton's method on Cllr: targets and impostors weigh the same in all. The ridge pulls towards `prior`."""
     shares, weights = 0.5 / np.where(targets, targets.sum(), (~targets).sum()), np.zeros(x.shape[1])
     for _ in range(30):
@@ -106,7 +106,7 @@ def fit_weights(measured: Measured, scorers: Sequence[str], prior: Arrays | None
     trials = as_trials(measured.looks[kept])
     x = terms(trials._replace(scores=trials.scores[:, [measured.scorers.index(name) for name in scorers]]))
     start = weights_for(prior, scorers) if prior else np.zeros(x.shape[1])
-    weights = _logistic_regression(x, np.repeat(measured.targets[kept], len(SECONDS)), start, ridge)
+    weights = logistic_regression(x, np.repeat(measured.targets[kept], len(SECONDS)), start, ridge)
     return {"scorers": np.array(scorers), "weights": weights}
 
 

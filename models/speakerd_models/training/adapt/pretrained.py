@@ -16,13 +16,14 @@ from speakerd.engine.speaker_model import SpeakerModel
 from speakerd.engine.units import HANDSETS, WIDE_RATE, Array, Audio
 from speakerd.errors import InputError
 from speakerd_models.bundle import load_bundle, save_bundle
-from speakerd_models.evaluation.calibration import Measured, fit_fusion, measure
+from speakerd_models.evaluation.calibration import Measured, measure
 from speakerd_models.evaluation.scoring import Setup
 from speakerd_models.evaluation.trials import read_trials
 from speakerd_models.jobs import run_jobs
 from speakerd_models.training import held_out
 from speakerd_models.training.adapt.back_end import adapted, blank
 from speakerd_models.training.adapt.derived import copy_of
+from speakerd_models.training.adapt.widened_fusion import widened
 from speakerd_models.training.channels import rate_of, surround, transmit
 from speakerd_models.training.corpus import Recording, by_speaker
 from speakerd_models.training.sounds import Sounds
@@ -31,7 +32,7 @@ NAME = Pretrained.kind
 FEWEST_SPEAKERS, MOST_SPEAKERS = 8, 300
 HELD_SHARE, MOST_HELD = 0.4, 30
 PIECES, MOST_PIECES_EACH, PIECE_S = 1_500, 24, 7
-FUSION_RIDGE = 1e-3
+BUILT_IN_FUSION = "built_in_fusion"  # kept, for when another model takes this one's place
 
 
 @lru_cache(maxsize=1)
@@ -82,5 +83,6 @@ def add_pretrained(
         held_out.write_trials(held, Sounds(), work / "trials")
         setup = Setup(work / "fitted", choose(bundle, [NAME]), processes)
         measured = measure(read_trials(work / "trials"), setup, work / "scores")
-    bundle.arrays["fusion"] = fit_fusion(measured, ridge=FUSION_RIDGE)
+    built_in = bundle.arrays.setdefault(BUILT_IN_FUSION, base.arrays["fusion"])
+    bundle.arrays["fusion"] = widened(built_in, measured, NAME)
     return bundle, measured
