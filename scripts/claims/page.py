@@ -96,7 +96,7 @@ def verdicts(results, best_tokenizer):
         ("3", "More Gaussians a state help: 128 against 16", 30, beats(long, "phone_gmm", "phone_gmm-16", 30)),
         ("3", "`phone_gmm` nears the GMM", 30, close(long, "phone_gmm", PLAIN, 30)),
         ("4", "The GMM beats SNP alone", 30, beats(long, PLAIN, "snp", 30)),
-        ("4", "Interpolating the two beats the GMM", 30, beats(long, both, PLAIN, 30)),
+        ("4", "Interpolating the two beats the GMM", 30, beats(long, both, long.fused(PLAIN), 30)),
         ("5", "Same-phoneme frame scoring leads SNP", 3, beats(long, "phone_frames", "snp", 3)),
         ("5", "All-frame scoring leads SNP", 3, beats(long, "all_frames", "snp", 3)),
         ("5", "SNP catches up with same-phoneme frames", 30, close(long, "snp", "phone_frames", 30)),
@@ -156,7 +156,11 @@ def write_page(results, path):
         f"phone_gmm-{n}".removesuffix("-128"): f"up to {n} ({results.gaussians[n]:,} in all)"
         for n in (*STATE_SIZES, 128)
     }
-    fusions = {long.fused(name, "snp"): f"{label} + `snp`" for name, label in gmms.items()}
+    fusions = {
+        long.fused(name, *more): f"{label}{text}"
+        for name, label in gmms.items()
+        for more, text in (((), ", calibrated"), (("snp",), " + `snp`"))
+    }
     aims = [("gmm", phone, "phone", 10, 18), ("phone_gmm", phone, "phone", 30, 17), ("snp", phone, "phone", 30, 25)]
     aimed = [(f"`{name}`", f"`{lot}`, {s} s", aim, scored.eer(name, s)) for name, scored, lot, s, aim in aims]
     aimed.insert(1, ("`gmm`, with `--components 2048`", "`phone`, 10 s", 18, phone.eer("gmm 2048", 10)))
@@ -190,8 +194,8 @@ def write_page(results, path):
         ),
         "## 3. Gaussians for each state\n\nA state gets one for each 100 of its training frames, up to the limit.\n",
         lengths("states", sizes | gmms),
-        "## 4. SNP and the GMM\n",
-        lengths("interpolation", {"snp": "`snp`"} | gmms | fusions),
+        "## 4. SNP and the GMM\n\nA fusion also knows the handsets, so it is compared with the GMM calibrated alike.\n",
+        lengths("interpolation", {"snp": "`snp`"} | fusions),
         "## 5. Frames, slides and sequences\n",
         lengths("frames", {name: f"`{name}`" for name in ("snp", *FRAME_SCORERS)}),
         NGRAMS,

@@ -77,7 +77,7 @@ class Scored:
 
     def fused(self, *names):
         """Cross-validated by speaker."""
-        if (name := "+".join(names)) not in self.systems:
+        if (name := f"fused {names}") not in self.systems:
             own = self.systems[name] = np.empty(self._measured.looks.shape)
             for fitted, judged in folds(*self.speakers):
                 fusion = fit_weights(self._measured.where(fitted), names, None, RIDGE)

@@ -8,7 +8,7 @@ from speakerd.engine.decision import DEFAULT_FALSE_ALARM, LEAST_SPEECH_S, Decisi
 from speakerd.engine.engine import Engine, Summaries
 from speakerd.engine.evidence import Evidence
 from speakerd.engine.fusion import fuse, weights_for
-from speakerd.engine.replay import REPLAY_VOTES, replay_votes, suspect_votes
+from speakerd.engine.replay import REPLAY_VOTES, replay_votes, suspect
 from speakerd.engine.roster import Index, Roster
 from speakerd.engine.scorers.embedding import BUCKET_BLOCKS, Embedding
 from speakerd.engine.scorers.vectors import vectors_of
@@ -126,13 +126,15 @@ class Judge:
         candidates = len(roster.everyone) if stream.claim is None else 1
         decision = self.thresholds.decide(match.llr, heard.speech_s, before, candidates)
 
+        scores = {
+            scorer: score for scorer, score in zip(self.engine.scorers, match.scores, strict=True) if score == score
+        }
         votes = replay_votes(heard, match.voice, all_heard=match.new or not same)
         if votes >= REPLAY_VOTES:
             stream.raise_once(Alert("replay", name))
         if ("replay", name) in stream.raised:
             decision = "reject"
         elif decision == "accept":
-            suspect = before != "accept" and votes >= suspect_votes(heard)
-            decision = "undecided" if suspect or stream.drop >= DOUBT else decision
-        parts = zip(self.engine.scorers, match.scores, strict=True)
-        return Verdict(name, match.llr, decision, {s: score for s, score in parts if score == score}, handset)
+            early = before != "accept" and suspect(heard, votes, scores.get("gmm", 0))
+            decision = "undecided" if early or stream.drop >= DOUBT else decision
+        return Verdict(name, match.llr, decision, scores, handset)

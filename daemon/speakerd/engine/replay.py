@@ -15,6 +15,7 @@ RECENT_TOKENS = 24
 CLOSE = 0.8  # of the cohort's median distance
 SLACK_FRAMES = 3
 REPLAY_VOTES = 6
+TOO_GOOD = 10.0  # a GMM score that replays reach sooner than they gather votes, and live speech seldom
 
 
 @njit(cache=True, nogil=True)
@@ -37,9 +38,10 @@ def count_votes(tokens: Array, matches: Floats, cohort: Floats) -> int:
     return most
 
 
-def suspect_votes(heard: Evidence) -> int:
-    """The votes at which `accept` is not begun. Two are a common accident among many tokens, but not among few."""
-    return 2 if len(heard.tokens) < RECENT_TOKENS else 3
+def suspect(heard: Evidence, votes: int, gmm: float) -> bool:
+    """Whether `accept` must not begin yet. Two votes are a common accident among many tokens, but not among few."""
+    count = len(heard.tokens)
+    return votes >= (2 if count < RECENT_TOKENS else 3) or (gmm >= TOO_GOOD and count < 2 * RECENT_TOKENS)
 
 
 def replay_votes(heard: Evidence, voice: Voice, all_heard: bool) -> int:
