@@ -22,6 +22,7 @@ SLOTS = 4  # the calls' packets are spread over this many moments in each packet
 STAGGER_PACKETS = 50  # and their starts over this many packets, so that their blocks do not all end together
 LEAD_S = 1.0
 QUIET_S = 1.0
+PATIENT = ("--idle-s", "1e5", "--rtp-idle-s", "1e5")  # each call stays until it is asked how much was heard
 REST = "sockets, events and the rest"
 
 
@@ -40,7 +41,7 @@ class Result(NamedTuple):
     heard: float  # the share of the audio sent that was scored
     ready_s: float
     idle_mb: float
-    loaded_mb: float
+    call_mb: float
     stages_ms: dict[str, float]  # of CPU, for each second of audio
 
     def holds(self, bound_ms: float) -> bool:
@@ -66,12 +67,37 @@ def _subscribe(url: str, until: float) -> tuple[list[tuple[str, float, float]], 
         return scores, events.lost
 
 
-def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True) -> Result:
-    """Each call claims to be its caller, and plays their speech round and round from a place of its own."""
+class Plan(NamedTuple):
+    """In packet times."""
+
+    delays: list[int]  # of each call's start
+    length: int  # of a call
+    counted: range  # when the CPU's work is counted; at its end all calls stop
+
+    @classmethod
+    def of(cls, count: int, seconds: float, arriving: bool) -> "Plan":
+        length = round(seconds / PACKET_S)
+        if not arriving:
+            delays = [n // SLOTS * 13 % STAGGER_PACKETS for n in range(count)]
+            return cls(delays, length, range(length + STAGGER_PACKETS))
+        end = length + length // 3
+        return cls([n * length // count for n in range(count * end // length)], length, range(length, end))
+
+    def sent_s(self, since: int = 0) -> float:
+        ends = (min(delay + self.length, self.counted.stop) for delay in self.delays)
+        return PACKET_S * sum(max(0, end - max(delay, since)) for delay, end in zip(self.delays, ends, strict=True))
+
+
+def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True, arriving: bool = False) -> Result:
+    """Each call claims to be its caller, and plays their speech round and round from a place of its own.
+
+    The calls begin together or, if `arriving`, at the steady rate that keeps `count` going.
+    """
     packets = {name: payloads(speech, route) for name, speech in site.callers.items()}
-    names = [list(packets)[n % len(packets)] for n in range(count)]
+    delays, length, counted = plan = Plan.of(count, seconds, arriving)
+    names = [list(packets)[n % len(packets)] for n in range(len(delays))]
     with (
-        serving(site.data_dir, site.options, site.workers) as daemon,
+        serving(site.data_dir, [*PATIENT, *site.options], site.workers) as daemon,
         Client(daemon.url) as client,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as subscriber,
     ):
@@ -79,14 +105,14 @@ def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True
         idle_mb, connect = daemon.memory_mb(), dial(route, client, site.data_dir)
         calls = [connect(name if claimed else None) for name in names]
         start = time.time() + LEAD_S
-        subscription = subscriber.submit(_subscribe, daemon.url, start + seconds)
-        delays = [n // SLOTS * 13 % STAGGER_PACKETS for n in range(count)]
-        plan = [(call.send, packets[names[n]], 37 * n, delays[n]) for n, call in enumerate(calls)]
-        total, cpu_s, stages_s = round(seconds / PACKET_S), daemon.cpu_s(), client.status()["stages_s"]
-        for step in range((total + STAGGER_PACKETS) * SLOTS):
+        subscription = subscriber.submit(_subscribe, daemon.url, start + counted.stop * PACKET_S)
+        lines = [(call.send, packets[names[n]], 37 * n, delays[n]) for n, call in enumerate(calls)]
+        for step in range(counted.stop * SLOTS):
+            if step == counted.start * SLOTS:
+                cpu_s, stages_s = daemon.cpu_s(), client.status()["stages_s"]
             time.sleep(max(0, start + step * PACKET_S / SLOTS - time.time()))
-            for send, own, first, delay in plan[step % SLOTS :: SLOTS]:
-                if 0 <= (number := step // SLOTS - delay) < total:
+            for send, own, first, delay in lines[step % SLOTS :: SLOTS]:
+                if 0 <= (number := step // SLOTS - delay) < length:
                     send(number, own[(first + number) % len(own)])
         time.sleep(QUIET_S / 4)
         loaded_mb, cpu_s, heard_s = daemon.memory_mb(), daemon.cpu_s() - cpu_s, 0.0
@@ -104,9 +130,9 @@ def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True
     ]
     if not latencies:
         raise InputError("no speech was found in the calls")
-    sent_s, stages_s[REST] = count * total * PACKET_S, cpu_s - sum(stages_s.values())
+    counted_s, stages_s[REST] = plan.sent_s(counted.start), cpu_s - sum(stages_s.values())
     return Result(
-        *(count, cpu_s / seconds, 1000 * np.array(latencies), lost, heard_s / sent_s),
-        *(daemon.ready_s, idle_mb, loaded_mb),
-        {stage: 1000 * spent / sent_s for stage, spent in stages_s.items()},
+        *(count, count * cpu_s / counted_s, 1000 * np.array(latencies), lost, heard_s / plan.sent_s()),
+        *(daemon.ready_s, idle_mb, (loaded_mb - idle_mb) / len(calls)),
+        {stage: 1000 * spent / counted_s for stage, spent in stages_s.items()},
     )

@@ -15,8 +15,7 @@ def line(route: str, result: Result) -> str:
     p50, p99, longest = np.percentile(result.latencies_ms, [50, 99, 100])
     return (
         f"{route:12}{result.calls:6}{result.cpu:6.0%}{p50:9.0f}{p99:9.0f}{longest:9.0f}{result.heard:8.1%}"
-        f"{result.lost_events:7}{result.ready_s:10.1f}{result.idle_mb:10.0f}"
-        f"{(result.loaded_mb - result.idle_mb) / result.calls:12.2f}"
+        f"{result.lost_events:7}{result.ready_s:10.1f}{result.idle_mb:10.0f}{result.call_mb:12.2f}"
     )
 
 

@@ -19,6 +19,7 @@ USUAL_LOAD = 0.7
 @click.option("--calls", type=click.IntRange(1, 5000), help="Run this many calls, and do not search for the most.")
 @click.option("--call-s", type=click.FloatRange(2, 3600), default=20.0, help="The length of each call.")
 @click.option("--bound-ms", type=click.FloatRange(1), default=250.0, help="For 99% of the scores.")
+@click.option("--arriving", is_flag=True, help="Calls arrive steadily, not together. Use it with a pretrained model.")
 @options.workers
 @options.scorers
 @options.models
@@ -30,6 +31,7 @@ def bench(
     calls: int | None,
     call_s: float,
     bound_ms: float,
+    arriving: bool,
     workers: int,
     scorers: list[str] | None,
     bundle: Path | None,
@@ -50,7 +52,7 @@ def bench(
         site = load.enrol(Path(folder), read_callers(files), serving, workers)
 
         def attempt(route: str, count: int) -> load.Result:
-            click.echo(search.line(route, result := load.run(site, route, count, call_s)))
+            click.echo(search.line(route, result := load.run(site, route, count, call_s, arriving=arriving)))
             return result
 
         click.echo(search.HEADER)
