@@ -1,6 +1,7 @@
 """Long work: spread over processes, shown as progress, and safe to interrupt."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import time
@@ -34,6 +35,7 @@ def progress(items: Iterable[Job], label: str, total: int) -> Iterator[Job]:
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threadpool_limits(1)
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # for the libraries that are yet to be loaded
 
 
 def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], label: str, processes: int) -> Iterator[Result]:
