@@ -7,8 +7,10 @@ from speakerd_models.evaluation.calibration import CALL_SECONDS, SECONDS, Measur
 from speakerd_models.evaluation.cross_validation import folds
 from speakerd_models.evaluation.metrics import cllr, eer, min_cllr
 from speakerd_models.evaluation.scoring import no_looks
+from speakerd_models.training.adapt.widened_fusion import widened
 
 SEPARATION = 2.0
+SCORERS = ("gmm", "snp", "embedding", "pretrained")
 
 
 def gaussian_trials(seed, count=6_000):
@@ -17,13 +19,13 @@ def gaussian_trials(seed, count=6_000):
     targets = rng.random(count) < 0.3
 
     def looks(seconds):
-        made = no_looks(count, len(seconds), 3)
+        made = no_looks(count, len(seconds), len(SCORERS))
         made["hnorm"] = rng.normal(size=made["hnorm"].shape)
         made["hnorm"][targets, :, 0] += SEPARATION
         made["speech_s"], made["enrolled_s"] = 10, 30
         return made
 
-    return Measured(looks(SECONDS), targets, np.ones(count, bool), looks(CALL_SECONDS), ("a", "b", "c"))
+    return Measured(looks(SECONDS), targets, np.ones(count, bool), looks(CALL_SECONDS), SCORERS)
 
 
 def test_error_rates_match_theory():
@@ -40,6 +42,17 @@ def test_the_fusion_is_calibrated_and_its_threshold_holds_for_whole_calls():
     assert np.abs(llrs(fresh.looks, fusion["weights"]) - true).mean() < 0.1
     highest = peaks(fresh.calls[~fresh.targets], fusion["weights"])[:, -1]
     assert np.mean(highest >= thresholds_for(0.02, fusion).accept) == pytest.approx(0.02, abs=0.008)
+
+
+def test_a_scorer_added_on_easy_trials_does_not_let_more_impostors_in():
+    old, easy, fresh = fit_fusion(gaussian_trials(0), SCORERS[:3]), gaussian_trials(1), gaussian_trials(2)
+    for looks in (easy.looks, easy.calls):
+        looks["hnorm"][..., 0] -= 0.5
+
+    def accepted(fusion):
+        return np.mean(peaks(fresh.impostor_calls(), fusion["weights"])[:, -1] >= thresholds_for(0.01, fusion).accept)
+
+    assert accepted(widened(old, easy, "pretrained")) < 0.02 < accepted(fit_fusion(easy)) / 2
 
 
 def test_folds_judge_each_trial_once_and_never_fit_on_its_speakers():

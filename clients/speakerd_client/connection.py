@@ -11,7 +11,7 @@ import zmq
 from speakerd_client.errors import DaemonError, NoDaemonError
 from speakerd_client.wire import Wire
 
-CONNECT_S = 3
+CONNECT_S = 3.0
 POLL_S = 0.2
 LARGEST_MESSAGE = 32 << 20
 
@@ -19,7 +19,7 @@ LARGEST_MESSAGE = 32 << 20
 class Connection:
     def __init__(self, wire: Wire, url: str, timeout_s: float) -> None:
         self._wire, self._url, self._timeout_s = wire, url, timeout_s
-        wire.socket.sndtimeo = 1000 * CONNECT_S
+        wire.socket.sndtimeo = round(1000 * CONNECT_S)
         wire.connect(url)
         self._ids = itertools.count()
         self._replies: dict[int, dict[str, Any] | None] = {}
