@@ -27,7 +27,7 @@ from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.lockfile import hold, socket_folder
 from speakerd.service.publisher import Publisher
-from speakerd.service.reload import Configure, Reloader, judge_for, setup_for
+from speakerd.service.reload import Configure, Reloader, judge_for, release_memory, setup_for
 from speakerd.service.reporter import Reporter
 from speakerd.service.requests import AudioRequest, ControlRequest
 from speakerd.service.router import Router
@@ -136,6 +136,7 @@ async def serve_as_process(configure: Configure, rehearsal: Audio) -> None:
                 await control.reload()
 
     def ready(control: Control) -> None:
+        release_memory()
         gc.freeze()  # a full collection of all that was imported would hold up every call
         reloading.append(asyncio.create_task(reload_when_asked(control)))
         log.info("ready", **{name: bound.given for name, bound in control.addresses.items()})

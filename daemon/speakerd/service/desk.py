@@ -95,6 +95,7 @@ class Desk:
 
     def close(self) -> None:
         self._store.close()
+        vars(self).clear()  # the engine refers back to this desk, so neither would go until a full collection
 
     def _rehearse(self, speech: Audio) -> None:
         """Enrol and verify once, so that no caller waits for a kernel to be compiled or loaded."""

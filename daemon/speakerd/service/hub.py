@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
 import structlog
 
@@ -35,11 +35,12 @@ class Hub:
         self.lanes: list[Lane] = []
         self.stopping = False
         self._backlog = 0
+        self._thread = ThreadPoolExecutor(1, "scoring") if current.settings.workers == 1 else None
         library.on_change = self.speaker_changed
 
     async def hire(self, setup: Setup, count: int) -> list[Worker]:
         """Start workers, and wait until they are warm."""
-        workers = [Worker(own_process=self._current.settings.workers > 1) for _ in range(count)]
+        workers = [Worker(self._thread) for _ in range(count)]
         opened = await asyncio.gather(*(worker.open(setup) for worker in workers), return_exceptions=True)
         if failure := next(filter(None, opened), None):
             await asyncio.gather(*(w.close() for w, failed in zip(workers, opened, strict=True) if not failed))
@@ -60,6 +61,8 @@ class Hub:
 
     async def dismiss(self) -> None:
         await asyncio.gather(*(lane.worker.close() for lane in self.lanes))
+        if self._thread:
+            self._thread.shutdown()
 
     def gather_s(self) -> float:
         return self.lanes[0].gather_s()

@@ -1,7 +1,9 @@
 """Takes new settings, or a new bundle, without dropping calls."""
 
 import asyncio
+import ctypes
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 
@@ -35,6 +37,12 @@ def setup_for(settings: Settings, engine: Engine, rehearsal: Audio | None) -> Se
     return Setup(engine.bundle, tuple(engine.scorers), settings.data_dir, settings.store_key, rehearsal)
 
 
+def release_memory() -> None:
+    """glibc would keep a bundle's worth for each thread that has ever read one."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class Reloader:
     def __init__(
         self, configure: Configure, current: Current, hub: Hub, library: Library, rehearsal: Audio | None
@@ -59,6 +67,7 @@ class Reloader:
                 log.error("nothing was reloaded", cause=str(error))
                 raise
             finally:
+                await asyncio.to_thread(release_memory)
                 notify("READY=1")
 
     async def _take(self, successor: Current, judge: Judge) -> None:

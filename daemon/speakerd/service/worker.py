@@ -1,31 +1,33 @@
 """A desk, as the event loop reaches it: on a thread, or in a process."""
 
 import asyncio
+import itertools
 import multiprocessing
 import os
 import signal
 import threading
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
 from speakerd.service.desk import Desk, Outcome, Setup, Tick
 from speakerd.service.logs import configure_logs
 
-_own = threading.local()
+_desks: dict[int, Desk] = {}  # those of this process
+_numbers = itertools.count()
 
 
-def _open(setup: Setup) -> int:
-    _own.desk = Desk(setup)
+def _open(number: int, setup: Setup) -> int:
+    _desks[number] = Desk(setup)
     return os.getpid()
 
 
-def _tick(tick: Tick) -> Outcome:
-    return _own.desk.tick(tick)
+def _tick(number: int, tick: Tick) -> Outcome:
+    return _desks[number].tick(tick)
 
 
-def _close() -> None:
-    if desk := vars(_own).pop("desk", None):
+def _close(number: int) -> None:
+    if desk := _desks.pop(number, None):
         desk.close()
 
 
@@ -45,27 +47,28 @@ def _start_process() -> None:
 
 
 class Worker:
-    """Its methods raise BrokenExecutor once its process has died."""
+    """Its methods raise BrokenExecutor once its process has died.
 
-    def __init__(self, own_process: bool) -> None:
-        self.pid = 0
-        self._executor: Executor = (
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_process)
-            if own_process
-            else ThreadPoolExecutor(1, "scoring")
-        )
+    Given a `thread`, it scores there. One worker after another shares it, as malloc keeps what each thread has freed.
+    """
+
+    def __init__(self, thread: Executor | None) -> None:
+        self.pid, self._number, self._own_process = 0, next(_numbers), thread is None
+        self._executor = thread or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_process)
 
     async def open(self, setup: Setup) -> None:
+        place = self._executor if self._own_process else None  # calls do not wait for a successor's warm-up
         try:
-            self.pid = await asyncio.wrap_future(self._executor.submit(_open, setup))
+            self.pid = await asyncio.get_running_loop().run_in_executor(place, _open, self._number, setup)
         except BaseException:
             await self.close()
             raise
 
     async def tick(self, tick: Tick) -> Outcome:
-        return await asyncio.wrap_future(self._executor.submit(_tick, tick))
+        return await asyncio.wrap_future(self._executor.submit(_tick, self._number, tick))
 
     async def close(self) -> None:
-        if isinstance(self._executor, ThreadPoolExecutor):
-            self._executor.submit(_close)
-        await asyncio.to_thread(self._executor.shutdown)
+        if self._own_process:
+            await asyncio.to_thread(self._executor.shutdown)
+        else:
+            await asyncio.wrap_future(self._executor.submit(_close, self._number))
