@@ -93,7 +93,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
     arguments = ["train", tmp_path / "voices", out, *sizes, "--processes", "1"]
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
-        wait_for(lambda: (work / "acoustic.pt").exists() or first.poll() is not None, 400)
+        wait_for(lambda: (work / "embedding.pt").exists() or first.poll() is not None, 400)
         first.terminate()
     assert first.returncode == 130
     assert "other data or options" in run(*arguments, "--copies", 3).stderr
