@@ -160,7 +160,7 @@ def test_past_capacity_new_calls_are_refused_with_an_event_and_the_rest_keep_up(
                 keeping_up = len(lags) > 20 and lags[-1] <= min(lags[-20], max(lags) - 0.5)
                 if {"refused", "overload"} <= {end.reason for end in ends} and keeping_up:
                     return ends
-        pytest.fail(f"it did not catch up, having ended {len(ends)}")
+        pytest.fail(f"it did not catch up, having ended {len(ends)}; the lags were {lags[::20]}")
 
     with Daemon(data_dir, "--scorers", "all") as daemon, daemon.client() as client:
         ends = asyncio.run(flood(client.status()["control"]))

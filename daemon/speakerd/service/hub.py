@@ -166,16 +166,15 @@ class Hub:
             await asyncio.sleep(PULSE_S)
             for lane in self.lanes:
                 lane.wake.set()
-                if (capacity := lane.capacity()) is not None:
-                    self._shed(lane, capacity)
+                self._shed(lane)
 
-    def _shed(self, lane: Lane, capacity: float) -> None:
+    def _shed(self, lane: Lane) -> None:
         """Calls that came in a burst were all taken before their load could show."""
-        now = time.monotonic()
-        waiting = sorted((each for each in lane.sessions if each.backlog_s), key=lambda each: each.key)
+        now, waiting = time.monotonic(), [each for each in lane.sessions if each.backlog_s]
         live = [each for each in waiting if each.is_live(now) and not each.ending]
-        if 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live):
-            for session in waiting[math.ceil(KEPT_SHARE * capacity) :]:
+        lane.behind = 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live)
+        if (capacity := lane.capacity()) is not None and lane.behind:
+            for session in sorted(waiting, key=lambda each: each.key)[math.ceil(KEPT_SHARE * capacity) :]:
                 session.problem = "the daemon is past its capacity, and ended its newest calls"
                 self._cut(session, "overload")
 

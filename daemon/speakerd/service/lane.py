@@ -25,6 +25,7 @@ class Lane:
         self.ended: list[int] = []  # of which the worker is yet to be told
         self.wake, self.ticking = asyncio.Event(), asyncio.Lock()
         self.hurried = False  # a stream has a backlog, so the next tick does not wait for others
+        self.behind = False  # most live calls are, which the queue does not show when they all fit in a batch
         self._served = 0
         self._looks: deque[tuple[float, int]] = deque(maxlen=LOOKS)  # under overload: the time, and blocks served
         self.ticked_at, self._short_at = time.monotonic(), math.inf
@@ -48,7 +49,7 @@ class Lane:
 
     @property
     def overloaded(self) -> bool:
-        return bool(self.due) and self.ticked_at - self._short_at > STANDING_S
+        return self.behind or (bool(self.due) and self.ticked_at - self._short_at > STANDING_S)
 
     def capacity(self) -> float | None:
         """Asked now and then: the live calls that the worker could serve, once an overload has lasted and shown it."""
