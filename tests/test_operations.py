@@ -139,6 +139,26 @@ def test_a_reload_takes_new_settings_or_a_new_bundle_and_drops_no_call(data_dir,
         assert ([event.type for event in until_end(events)].count("start"), events.lost) == (1, 0)
 
 
+def test_after_a_change_of_bundle_calls_open_at_once_and_are_scored_as_their_speakers_are_rebuilt(
+    data_dir, other_bundle, clips
+):
+    names, pcm = [f"owner {n}" for n in range(12)], s16(clips["owner"])
+    with Daemon(data_dir) as daemon, daemon.client() as client:
+        for name in names:
+            client.enrol(name, files=[CLIPS["enrolment"]])
+    with Daemon(data_dir, "--bundle", other_bundle) as daemon, daemon.client() as client:
+        streams = [client.open(16_000, name) for name in reversed(names)]
+        assert client.status()["rebuilding"]
+        for stream in streams:
+            stream.send(pcm)
+        assert streams.pop().close().decision == "accept"
+        wait_for(lambda: [event.decision for event in client.snapshot()] == ["accept"] * len(streams))
+        with pytest.raises(DaemonError, match="nobody is enrolled"):
+            client.open(16_000, "a stranger")
+        priorities = [os.getpriority(os.PRIO_PROCESS, each.id) for each in psutil.Process(daemon.process.pid).threads()]
+        assert sum(each > priorities[0] for each in priorities) == 1
+
+
 def test_past_capacity_new_calls_are_refused_with_an_event_and_the_rest_keep_up(data_dir, clips):
     """The scorers that are off by default make a small capacity."""
     pcm = s16(at_rate(clips["owner"], 8_000))

@@ -44,16 +44,21 @@ class Senders:
             raise InputError(f"this connection has no open stream {request.stream[:200]!r}")
         session, sent.active_at = sent.session, self._now
         if isinstance(request, Close):
-            self._close(key, "closed")
+            del self._streams[key]
         elif session.ending:
             raise InputError(f"the stream {session.id!r} has ended: {session.problem or session.ending}")
+        try:
+            await self._claims.catch_up(session)
+        finally:
+            if isinstance(request, Close):
+                self._hub.close(session)
         return {"event": await self._hub.settled(session)}
 
     async def _open(self, peer: bytes, caller: Caller, request: Open) -> str:
         name = uuid.uuid4().hex[:12] if request.stream is None else request.stream
         claim = None if request.record else self._claims.of(name, request.claim, request.identify)
         if not request.record:
-            await self._claims.prepare(claim)
+            await self._claims.expect(claim)
         opening = Opening(self._source, name, Format(request.rate, request.encoding), claim)
         session = self._hub.open(opening, request.record, request.forget_after_s)
         self._streams[peer, name.encode()] = _Sent(session, caller.name, self._now)

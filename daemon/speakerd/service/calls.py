@@ -64,7 +64,7 @@ class Calls:
 
         async def prepare() -> None:
             try:
-                await self._claims.prepare(claim)
+                await self._claims.expect(claim)
             except InputError as error:
                 leg.report(str(error))
 

@@ -27,6 +27,7 @@ from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.lockfile import hold, socket_folder
 from speakerd.service.publisher import Publisher
+from speakerd.service.rebuilder import Rebuilder
 from speakerd.service.reload import Configure, Reloader, judge_for, release_memory, setup_for
 from speakerd.service.reporter import Reporter
 from speakerd.service.requests import AudioRequest, ControlRequest
@@ -67,7 +68,8 @@ async def _assemble(
     setup = setup_for(settings, library.judge.engine, rehearsal)
     await hub.employ(setup, await hub.hire(setup, settings.workers))
     stack.push_async_callback(hub.dismiss)
-    claims, reloader = Claims(current, hub, library), Reloader(configure, current, hub, library, rehearsal)
+    claims = Claims(current, hub, library, rebuilder := Rebuilder(library))
+    reloader = Reloader(configure, current, hub, library, rebuilder, rehearsal)
     calls, senders = Calls(current, hub, claims), Senders("zeromq", current, hub, claims)
     control = Control(current, hub, library, publisher, reporter, audit, access, claims, calls, reloader.reload)
     if settings.mic or settings.files:
@@ -93,7 +95,7 @@ async def _assemble(
         lambda: audio.serve(senders.handle, senders.write, lambda: hub.gather_s() / 2),
         lambda: requests.serve(control.handle),
         *(partial(source, hub, claims) for source in sources),
-        *([] if settings.private else [reloader.rebuild, lambda: feed_watchdog(hub.stalled_s)]),
+        *([] if settings.private else [rebuilder.serve, lambda: feed_watchdog(hub.stalled_s)]),
     ]
 
 

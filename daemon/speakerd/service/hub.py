@@ -26,6 +26,7 @@ log = structlog.get_logger()
 FURTHEST_BEHIND_S = 1.0  # when live calls wait longer under overload, the newest are ended
 KEPT_SHARE = 0.8  # of the capacity, so that the rest can catch up
 PULSE_S = 0.5
+MANY_STREAMS = 10
 
 
 class Hub:
@@ -34,14 +35,16 @@ class Hub:
         self.sessions: dict[str, Session] = {}
         self.lanes: list[Lane] = []
         self.stopping = False
-        self._backlog = 0
+        self._backlog = self._hiring = 0
         self._thread = ThreadPoolExecutor(1, "scoring") if current.settings.workers == 1 else None
-        library.on_change = self.speaker_changed
+        library.on_change, library.busy = self.speaker_changed, lambda: len(self.sessions) >= MANY_STREAMS
 
     async def hire(self, setup: Setup, count: int) -> list[Worker]:
         """Start workers, and wait until they are warm."""
         workers = [Worker(self._thread) for _ in range(count)]
+        self._hiring += 1
         opened = await asyncio.gather(*(worker.open(setup) for worker in workers), return_exceptions=True)
+        self._hiring -= 1
         if failure := next(filter(None, opened), None):
             await asyncio.gather(*(w.close() for w, failed in zip(workers, opened, strict=True) if not failed))
             raise failure
@@ -173,6 +176,8 @@ class Hub:
         now, waiting = time.monotonic(), [each for each in lane.sessions if each.backlog_s]
         live = [each for each in waiting if each.is_live(now) and not each.ending]
         lane.behind = 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live)
+        if self._hiring:  # a warm-up takes its share of the cores, but not for long
+            return
         if (capacity := lane.capacity()) is not None and lane.behind:
             for session in sorted(waiting, key=lambda each: each.key)[math.ceil(KEPT_SHARE * capacity) :]:
                 session.problem = "the daemon is past its capacity, and ended its newest calls"

@@ -1,11 +1,14 @@
 """The enrolled speakers: the store, and the voices that the current engine makes of it."""
 
 import asyncio
+import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 import structlog
@@ -26,6 +29,7 @@ from speakerd.store.records import Built, Recording, Speaker
 log = structlog.get_logger()
 T = TypeVar("T")
 EXPIRE_EVERY_S = 1.0
+NICENESS = 10
 
 
 class Enrolment(NamedTuple):
@@ -37,21 +41,35 @@ class Enrolment(NamedTuple):
     by: str
 
 
+def _give_way() -> None:
+    """A thread cannot take its priority back, so the library has one of each kind."""
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        with suppress(OSError):
+            os.nice(NICENESS)
+
+
 class Library:
-    """Changes happen one at a time on a thread of their own, so that scoring does not wait for them."""
+    """Changes happen one at a time, off the event loop. While many calls are live, they get the CPU that is left."""
 
     def __init__(self, store: Store, judge: Judge) -> None:
         self.store, self.judge, self.version = store, judge, store.version()
         self.on_change: Callable[[str], None] = lambda _name: None
-        self._thread = ThreadPoolExecutor(1, "library")
+        self.busy: Callable[[], bool] = lambda: False
+        self._prompt, self._polite = ThreadPoolExecutor(1, "library"), ThreadPoolExecutor(1, "library", _give_way)
+        self._changing = threading.Lock()
         self._watched: tuple[str, StoredRoster] | None = None
         self._counted = (-1, ""), (0, 0)
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        for thread in (self._prompt, self._polite):
+            thread.shutdown(cancel_futures=True)
 
     async def _change(self, work: Callable[[], T]) -> T:
-        result = await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        def alone() -> T:
+            with self._changing:
+                return work()
+
+        result = await asyncio.get_running_loop().run_in_executor(self._polite if self.busy() else self._prompt, alone)
         await self.refresh()
         return result
 
@@ -74,25 +92,30 @@ class Library:
             return found
         raise InputError(f"nobody is enrolled as {name!r}")
 
+    async def outdated(self, name: str) -> Speaker | None:
+        """The speaker, if this engine has yet to build them."""
+        built = await asyncio.to_thread(self.store.vector, name, self.judge.engine.key)
+        return None if built else await self.speaker(name)
+
     async def require(self, name: str) -> None:
         """Make sure that streams can be compared with this speaker."""
-        if not await asyncio.to_thread(self.store.vector, name, self.judge.engine.key):
-            speaker = await self.speaker(name)
+        if speaker := await self.outdated(name):
             await self._change(lambda: self._rebuild(speaker))
 
     async def rebuild(self, names: Iterable[str]) -> None:
+        """Their recordings are not touched."""
         for name in names:
             try:
                 await self.require(name)
             except InputError as error:
                 log.warning("a speaker could not be rebuilt", speaker=name, cause=str(error))
 
-    async def rebuild_all(self, listed_only: bool = False, until: Callable[[], bool] = lambda: False) -> None:
-        """Bring the speakers that another engine built up to this one. Their recordings are not touched."""
-        everyone, built = await self.count()
+    async def unbuilt(self, listed_only: bool = False) -> list[str]:
+        """The speakers that another engine built, with the watchlists first."""
+        (everyone, built), names = await self.count(), list[str]()
         for only in ((True,) if listed_only else (True, False)) if built < everyone else ():
-            names = await asyncio.to_thread(self.store.unbuilt, self.judge.engine.key, only)
-            await self.rebuild(takewhile(lambda _name: not until(), names))
+            names += await asyncio.to_thread(self.store.unbuilt, self.judge.engine.key, only)
+        return list(dict.fromkeys(names))
 
     def _rebuild(self, speaker: Speaker) -> None:
         if not self.store.vector(speaker.name, (judge := self.judge).engine.key):
@@ -108,7 +131,7 @@ class Library:
 
     async def enrol(self, enrolment: Enrolment) -> tuple[Speaker, list[Alert]]:
         """Return the speaker, and an alert for each voice on a watchlist that the new recordings match."""
-        await self.rebuild_all(listed_only=True)
+        await self.rebuild(await self.unbuilt(listed_only=True))
         return await self._change(lambda: self._enrol(self.judge, *enrolment))
 
     def _enrol(

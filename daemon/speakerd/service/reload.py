@@ -18,6 +18,7 @@ from speakerd.service.desk import Setup
 from speakerd.service.hub import Hub
 from speakerd.service.library import Library
 from speakerd.service.logs import configure_logs
+from speakerd.service.rebuilder import Rebuilder
 from speakerd.service.settings import Settings
 from speakerd.service.systemd import notify, notify_reloading
 
@@ -45,10 +46,16 @@ def release_memory() -> None:
 
 class Reloader:
     def __init__(
-        self, configure: Configure, current: Current, hub: Hub, library: Library, rehearsal: Audio | None
+        self,
+        configure: Configure,
+        current: Current,
+        hub: Hub,
+        library: Library,
+        rebuilder: Rebuilder,
+        rehearsal: Audio | None,
     ) -> None:
         self._configure, self._current, self._hub, self._library = configure, current, hub, library
-        self._rehearsal, self._reloading, self._outdated = rehearsal, asyncio.Lock(), asyncio.Event()
+        self._rebuilder, self._rehearsal, self._reloading = rebuilder, rehearsal, asyncio.Lock()
 
     def _read(self) -> tuple[Current, Judge]:
         try:
@@ -78,18 +85,6 @@ class Reloader:
         self._current.become(successor)
         self._library.judge = judge
         if new_models:
-            self._outdated.set()
+            self._rebuilder.start_over(each.claim for each in hub.sessions.values() if each.claim is not None)
         configure_logs(settings.log_level)
         log.info("reloaded", bundle=judge.engine.bundle.hash, new_models=new_models)
-
-    async def rebuild(self) -> None:
-        """After each change of models: the speakers whom live calls claim, the watchlists, and then everyone."""
-        while True:
-            self._outdated.clear()
-            claimed = [each.claim for each in self._hub.sessions.values() if each.claim is not None]
-            try:
-                await self._library.rebuild(list(dict.fromkeys(claimed)))
-                await self._library.rebuild_all(until=self._outdated.is_set)
-            except InputError as error:
-                log.error("speakers cannot be rebuilt", cause=str(error))
-            await self._outdated.wait()
