@@ -15,23 +15,28 @@ from speakerd.errors import InputError
 from speakerd_client.discovery import running_daemon
 
 
+def _family(process: psutil.Process) -> list[psutil.Process]:
+    return [process, *process.children(recursive=True)]
+
+
+def family_cpu_s(process: psutil.Process) -> float:
+    return float(sum(sum(each.cpu_times()[:2]) for each in _family(process)))
+
+
 class Running(NamedTuple):
     url: str
     process: psutil.Process
     ready_s: float
 
-    def _family(self) -> list[psutil.Process]:
-        return [self.process, *self.process.children()]
-
     def cpu_s(self) -> float:
-        return float(sum(sum(each.cpu_times()[:2]) for each in self._family()))
+        return family_cpu_s(self.process)
 
     def memory_mb(self) -> float:
         """Resident, with what workers share counted for each."""
-        return sum(each.memory_info().rss for each in self._family()) / 1e6
+        return sum(each.memory_info().rss for each in _family(self.process)) / 1e6
 
     def open_files(self) -> int:
-        return sum(each.num_fds() for each in self._family())
+        return sum(each.num_fds() for each in _family(self.process))
 
 
 @contextmanager

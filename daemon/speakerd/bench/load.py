@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
-from speakerd.bench.daemon import serving
+from speakerd.bench.daemon import family_cpu_s, serving
 from speakerd.bench.routes import PACKET_S, dial, payloads
 from speakerd.engine.units import BLOCKS_PER_S, NARROW_RATE, Floats
 from speakerd.errors import InputError
@@ -36,6 +37,7 @@ class Site(NamedTuple):
 class Result(NamedTuple):
     calls: int
     cpu: float  # in cores, for all the daemon's processes
+    senders_cpu: float  # for the senders and the subscriber
     latencies_ms: Floats
     lost_events: int
     heard: float  # the share of the audio sent that was scored
@@ -110,11 +112,13 @@ def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True
         for step in range(counted.stop * SLOTS):
             if step == counted.start * SLOTS:
                 cpu_s, stages_s = daemon.cpu_s(), client.status()["stages_s"]
+                senders_s = family_cpu_s(psutil.Process()) - cpu_s
             time.sleep(max(0, start + step * PACKET_S / SLOTS - time.time()))
             for send, own, first, delay in lines[step % SLOTS :: SLOTS]:
                 if 0 <= (number := step // SLOTS - delay) < length:
                     send(number, own[(first + number) % len(own)])
         time.sleep(QUIET_S / 4)
+        senders_s = family_cpu_s(psutil.Process()) - daemon.cpu_s() - senders_s
         loaded_mb, cpu_s, heard_s = daemon.memory_mb(), daemon.cpu_s() - cpu_s, 0.0
         stages_s = {stage: spent - stages_s.get(stage, 0) for stage, spent in client.status()["stages_s"].items()}
         for call in calls:
@@ -132,7 +136,14 @@ def run(site: Site, route: str, count: int, seconds: float, claimed: bool = True
         raise InputError("no speech was found in the calls")
     counted_s, stages_s[REST] = plan.sent_s(counted.start), cpu_s - sum(stages_s.values())
     return Result(
-        *(count, count * cpu_s / counted_s, 1000 * np.array(latencies), lost, heard_s / plan.sent_s()),
+        *(
+            count,
+            count * cpu_s / counted_s,
+            count * senders_s / counted_s,
+            1000 * np.array(latencies),
+            lost,
+            heard_s / plan.sent_s(),
+        ),
         *(daemon.ready_s, idle_mb, (loaded_mb - idle_mb) / len(calls)),
         {stage: 1000 * spent / counted_s for stage, spent in stages_s.items()},
     )

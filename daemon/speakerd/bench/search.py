@@ -8,13 +8,14 @@ from speakerd.bench.load import Result
 
 FIRST_CALLS, MOST_CALLS = 100, 5_000
 MOST_GROWTH, PRECISION = 2.5, 1.07
-HEADER = "route        calls   CPU   p50 ms   p99 ms   max ms   heard   lost   ready s   idle MB   MB a call"
+HEADER = "route        calls   CPU   senders   p50 ms   p99 ms   max ms   heard   lost   ready s   idle MB   MB a call"
 
 
 def line(route: str, result: Result) -> str:
     p50, p99, longest = np.percentile(result.latencies_ms, [50, 99, 100])
     return (
-        f"{route:12}{result.calls:6}{result.cpu:6.0%}{p50:9.0f}{p99:9.0f}{longest:9.0f}{result.heard:8.1%}"
+        f"{route:12}{result.calls:6}{result.cpu:6.0%}{result.senders_cpu:10.0%}"
+        f"{p50:9.0f}{p99:9.0f}{longest:9.0f}{result.heard:8.1%}"
         f"{result.lost_events:7}{result.ready_s:10.1f}{result.idle_mb:10.0f}{result.call_mb:12.2f}"
     )
 
