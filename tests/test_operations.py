@@ -21,7 +21,20 @@ from speakerd.engine.judge import Rules
 from speakerd.ingest.pcm import Format
 from speakerd.service.desk import Desk, Order, Setup, Start, Tick
 from speakerd_client import AsyncClient, DaemonError
-from support import CLIPS, TOLERANCE, Daemon, assert_error, at_rate, http, json_lines, run, s16, until_end, wait_for
+from support import (
+    CLIPS,
+    COMMAND,
+    TOLERANCE,
+    Daemon,
+    assert_error,
+    at_rate,
+    http,
+    json_lines,
+    run,
+    s16,
+    until_end,
+    wait_for,
+)
 
 UNITS = Path(__file__).parents[1] / "systemd"
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
@@ -227,3 +240,25 @@ def test_kernels_are_cached_where_the_unit_says_and_not_in_the_install(tmp_path)
     command = [sys.executable, "-c", f"{code}; print(f.stats.cache_hits.total())"]
     assert [subprocess.check_output(command, cwd=tmp_path, env=environment) for _ in range(2)] == [b"0\n", b"1\n"]
     assert not list((tmp_path / "speakerd").rglob("__pycache__"))
+
+
+def test_a_command_keeps_no_telemetry(tmp_path):
+    """ONNX Runtime would queue it in the home folder. It passes over machines whose environment says CI."""
+    (home := tmp_path / "home").mkdir()
+    environment = {"HOME": str(home), "SPEAKERD_DATA_DIR": str(tmp_path / "data")}
+    subprocess.run([*COMMAND, "enroll", "owner", CLIPS["enrolment"]], env=environment, check=True)
+    assert not list(home.iterdir())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+def test_what_root_writes_in_the_data_folder_of_a_service_is_given_to_the_service(data_dir, tmp_path):
+    data_dir.mkdir()
+    os.chown(data_dir, 1234, 1234)
+    for path in (data_dir / "notes", tmp_path / "secret"):
+        path.touch()
+    (data_dir / "http.token").symlink_to(tmp_path / "secret")
+    assert run("tokenizer", "extra", CLIPS["enrolment"].parent).returncode == 0
+    assert run("enroll", "owner", CLIPS["enrolment"]).returncode == 0
+    kept = {path.name for path in data_dir.rglob("*") if path.stat().st_uid != 1234}
+    assert kept == {"notes", "http.token"}
+    assert (data_dir / "bundle" / "manifest.json").exists()

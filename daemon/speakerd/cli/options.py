@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from speakerd.cli.config import CommaList, config_option
+from speakerd.cli.ownership import hand_back
 from speakerd_client.discovery import default_data_dir
 
 Command = Callable[..., Any]
@@ -46,10 +47,16 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _handed_back(context: click.Context, _option: click.Parameter, folder: Path) -> Path:
+    context.call_on_close(lambda: hand_back(folder))
+    return folder
+
+
 data_dir = click.option(
     "--data-dir",
     type=PATH,
     default=default_data_dir,
+    callback=_handed_back,
     show_default="$SPEAKERD_DATA_DIR, or ~/.local/share/speakerd",
     help="Where speakers are stored.",
 )
