@@ -96,6 +96,7 @@ def test_the_daemon_reopens_a_microphone_that_went_away(sound, clips, data_dir):
         with sound.playing(clips["owner"]):
             wait_for(lambda: [(event.stream, event.decision) for event in client.snapshot()] == [("mic", "accept")])
     assert daemon.process.returncode == 0
+    assert json.loads(daemon.log.read_text().splitlines()[-1])["event"] == "stopped"
 
 
 def test_without_portaudio_only_the_microphone_fails(daemon):

@@ -147,6 +147,7 @@ async def serve_as_process(configure: Configure, rehearsal: Audio) -> None:
     for number, action in ((signal.SIGINT, stopping), (signal.SIGTERM, stopping), (signal.SIGHUP, hung_up.set)):
         loop.add_signal_handler(number, action)
     await serve(configure, stop, ready, rehearsal)
+    gc.unfreeze()  # or soxr reports its resamplers as leaked
 
 
 @contextmanager
