@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import onnxruntime
 
-from speakerd.engine.units import Floats
+from speakerd.engine.units import Array, Floats
 
 
 @lru_cache(maxsize=8)
@@ -22,13 +22,14 @@ class Network:
 
     def __init__(self, model: bytes) -> None:
         self._session = open_session(model)
-        self._state_size = self._session.get_inputs()[1].shape[1]
+        state = self._session.get_inputs()[1]
+        self._state = np.zeros(state.shape[1], np.uint8 if state.type == "tensor(uint8)" else np.float32)
         self.width: int = self._session.get_outputs()[0].shape[-1]
 
-    def start(self) -> Floats:
-        return np.zeros(self._state_size, np.float32)
+    def start(self) -> Array:
+        return self._state.copy()
 
-    def run(self, frames: Floats, states: Sequence[Floats]) -> list[Floats]:
+    def run(self, frames: Floats, states: Sequence[Array]) -> list[Floats]:
         """Advance `states` in place."""
         *outputs, following = self._session.run(None, {"frames": frames, "state": np.array(states)})
         for state, new in zip(states, following, strict=True):

@@ -12,6 +12,7 @@ from speakerd.engine.normalise import speech_mean, voice_view
 from speakerd.engine.spectrum import BANDS, NARROW_BANDS
 from speakerd.engine.units import BLOCK_FRAMES, WIDEBAND, Array, Floats
 from speakerd_models.training.descent import descend
+from speakerd_models.training.eight_bits import to_eight_bits
 from speakerd_models.training.layers import Convolution, Dense, Memory, TimeDelay, export
 from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces
 from speakerd_models.training.sounds import Rng
@@ -21,6 +22,7 @@ STRIDE = 4
 BATCH = 64
 MARGIN, SCALE = 0.22, 30.0
 LONGEST_HISTORY_BLOCKS = 30
+TYPICAL_BLOCKS = 12
 
 
 class Design(NamedTuple):
@@ -131,4 +133,7 @@ def train_voice_net(design: Design, pieces: Pieces, speakers: Array, steps: int,
         return cost
 
     descend(model, loss, steps, checkpoint, rate=3e-3, decay=0.1)
-    return export(model.network, torch.zeros(2, BLOCK_FRAMES, design.bands), ["hidden"])
+    rng = np.random.default_rng(0)
+    typical, _ = _batch(pieces, rng.choice(usable, BATCH), TYPICAL_BLOCKS, design.bands, rng)
+    network = export(model.network, torch.zeros(2, BLOCK_FRAMES, design.bands), ["hidden"])
+    return to_eight_bits(network, np.split(typical.numpy(), TYPICAL_BLOCKS, axis=1))

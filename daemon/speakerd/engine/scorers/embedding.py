@@ -63,7 +63,7 @@ class Sums:
 
     __slots__ = ("_closed", "_number", "bucket", "network", "total")
 
-    def __init__(self, network: Floats, width: int) -> None:
+    def __init__(self, network: Array, width: int) -> None:
         self.network = network
         self.bucket, self.total = np.zeros(2 * width + 1, np.float32), np.zeros(2 * width + 1)
         self._number = 0

@@ -19,6 +19,7 @@ MIXTURE = ("weights", "means", "variances")
 CERTAIN = 65_535  # posteriors are kept as uint16
 LANES = 8  # a model's row is a slope for each feature, an offset, and padding to a multiple of this
 CHUNK_FRAMES = 256  # whose densities stay in cache
+_TAKEN = np.int32(-(2**31))
 
 
 def density_matrix(weights: Array, means: Array, variances: Array) -> Floats:
@@ -35,18 +36,18 @@ def powers(x: Floats) -> Floats:
 def top_components(densities: Floats) -> Array:
     """For each frame, [2, TOP]: its likeliest components, and their posteriors among themselves."""
     top = np.zeros((len(densities), 2, TOP), np.uint16)
-    best = np.empty(TOP, np.float32)
+    best, keys = np.empty(TOP, np.float32), np.empty(densities.shape[1], np.int32)
     for t in range(len(densities)):
-        best[:] = -np.inf
-        row, worst = densities[t], best[0]
-        for component in range(len(row)):
-            if row[component] > worst:
-                place = TOP - 1
-                while place and row[component] > best[place - 1]:
-                    best[place], top[t, 0, place] = best[place - 1], top[t, 0, place - 1]
-                    place -= 1
-                best[place], top[t, 0, place] = row[component], component
-                worst = best[TOP - 1]
+        bits = densities[t].view(np.int32)
+        for c in range(len(keys)):  # integers in the floats' order, whose maximum vectorises
+            keys[c] = bits[c] ^ ((bits[c] >> 31) & 0x7FFFFFFF)
+        for k in range(TOP):
+            highest, component = _TAKEN, np.int32(0)
+            for c in range(len(keys)):
+                highest = max(highest, keys[c])
+            for c in range(len(keys)):
+                component = max(component, np.int32(c) if keys[c] == highest else np.int32(0))
+            keys[component], top[t, 0, k], best[k] = _TAKEN, component, densities[t, component]
         peak, total = best[0], np.float32(0)
         for k in range(TOP):
             best[k] = np.exp(best[k] - peak)

@@ -20,7 +20,7 @@ from speakerd.engine.units import BLOCKS_PER_S, Floats
 FIRST = 6  # a first answer, which the first whole chunk replaces
 CHUNK, ENROLMENT_CHUNK = 15, 40
 WHOLLY_HEARD = 3 * CHUNK  # more speech than this seldom changes a decision
-SAMPLED_EVERY = 6 * CHUNK
+SAMPLED_EVERY = 8 * CHUNK
 LAG = 2  # a chunk counts from this much later, so that the other streams need not wait for the model
 
 

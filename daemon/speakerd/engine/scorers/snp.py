@@ -129,21 +129,22 @@ def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Arra
     return best
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
 def trimmed_means(distances: Floats, tokens: Array) -> Floats:
     """From `best_matches`, each speaker's mean distance over the frames of the best KEPT_SHARE of the tokens.
 
     Tokens that matched nothing are never kept. NaN if all are such.
     """
-    means = np.full(distances.shape[1] - 1, np.nan, np.float32)
-    kept = int(np.ceil(KEPT_SHARE * len(tokens)))
+    count, means = len(tokens), np.full(distances.shape[1] - 1, np.nan, np.float32)
+    own, lengths = np.empty(count, np.float32), tokens[:, 2].astype(np.float32)
+    bits = own.view(np.int32)
     for speaker in range(len(means)):
-        own = distances[:, speaker].copy()
-        bits = own.view(np.int32)
-        limit = _smallest(bits, kept)
-        total, frames = 0.0, 0
-        for i in range(len(own)):
-            length = tokens[i, 2] * ((bits[i] <= limit) & (own[i] < FAR))
+        for i in range(count):
+            own[i] = distances[i, speaker]
+        limit = _smallest(bits, int(np.ceil(KEPT_SHARE * count)))
+        total, frames = np.float32(0), np.float32(0)
+        for i in range(count):
+            length = lengths[i] * np.float32((bits[i] <= limit) & (own[i] < FAR))
             total += own[i] * length
             frames += length
         if frames:
@@ -154,7 +155,9 @@ def trimmed_means(distances: Floats, tokens: Array) -> Floats:
 @njit(cache=True, nogil=True)
 def _smallest(bits: Array, rank: int) -> np.int32:
     """A bound on the `rank` smallest of some non-negative floats, by bisection on their bits, which vectorises."""
-    low, high = np.int32(bits.min()), np.int32(bits.max())
+    low, high = bits[0], bits[0]
+    for i in range(len(bits)):
+        low, high = min(low, bits[i]), max(high, bits[i])
     while low < high:
         middle, below = np.int32(low + (high - low) // 2), np.int32(0)
         for i in range(len(bits)):
@@ -162,7 +165,7 @@ def _smallest(bits: Array, rank: int) -> np.int32:
         if below == rank:
             return middle
         low, high = (low, middle) if below > rank else (np.int32(middle + 1), high)
-    return low
+    return np.int32(low)
 
 
 class Snp(Scorer):
