@@ -8,6 +8,7 @@ import soundfile
 from speakerd.engine.network import Network
 from speakerd.engine.units import BLOCK_FRAMES
 from speakerd.errors import InputError
+from speakerd_models.bundle import load_bundle
 from speakerd_models.tables import read_table
 from speakerd_models.training.corpus import read_corpus
 from speakerd_models.training.mixture import fit_mixture
@@ -32,6 +33,27 @@ def test_a_network_streams_as_it_was_trained(name):
 
     for parts, whole in zip(zip(*streamed, strict=True), expected, strict=True):
         np.testing.assert_allclose(np.concatenate(parts, axis=1), whole.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["embedding", "wideband"])
+def test_a_network_in_eight_bits_stays_close_to_its_floats(name):
+    torch = pytest.importorskip("torch", reason="the train extra is not installed")
+    from speakerd_models.training.eight_bits import to_eight_bits
+    from speakerd_models.training.layers import Memory, export
+    from speakerd_models.training.voice_net import DESIGNS, VoiceNet
+
+    torch.manual_seed(0)
+    model, frames = VoiceNet(DESIGNS[name]), torch.randn(8, 160, DESIGNS[name].bands)
+    for _ in range(30):  # for the batch norms to settle
+        model(frames, Memory(None))
+    (expected,), blocks = model.eval()(frames, Memory(None)), np.split(frames.numpy(), 8, axis=1)
+    network = Network(to_eight_bits(export(model, frames[:2, :BLOCK_FRAMES], ["hidden"]), blocks))
+
+    states = [network.start() for _ in frames]
+    streamed = np.concatenate([network.run(block, states)[0] for block in blocks], axis=1)
+
+    assert states[0].dtype == np.uint8
+    assert np.std((streamed - expected.detach().numpy())[:, 20:]) < 0.1 * streamed.std()
 
 
 def test_em_finds_the_components_of_a_known_mixture():
@@ -103,6 +125,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
     assert "scoring: " in second.stdout
     assert not any(stage in second.stdout for stage in ("reading", "simulating", "aligning", "the acoustic network"))
     assert json.loads((out / "manifest.json").read_text())["recipe"]["speakers"] == 9
+    assert (load_bundle(out).arrays["fusion"]["peak_llrs"] >= load_bundle().arrays["fusion"]["peak_llrs"]).all()
     assert run("enroll", "owner", CLIPS["enrolment"], "--bundle", out).returncode == 0
     own, other = (run("verify", "owner", CLIPS[clip], "--json", "--bundle", out) for clip in ("owner", "impostor"))
     assert json_lines(own.stdout)[-1]["scores"]["gmm"] > json_lines(other.stdout)[-1]["scores"]["gmm"]

@@ -31,6 +31,7 @@ from speakerd_models.training.back_ends import (
     fit_seconds,
     fit_snp,
 )
+from speakerd_models.training.borrowed_fusion import borrowed
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
 from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
 from speakerd_models.training.prepare import prepare_all
@@ -162,7 +163,8 @@ def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
 
     bundle = load_bundle(scorers)
     setup = Setup(scorers, choose(bundle, ["wideband"] * ("wideband" in bundle.arrays)), processes)
-    bundle.arrays["fusion"] = fit_fusion(pooled([measure(each, setup, work / "scores") for each in trial_sets]))
+    measured = pooled([measure(each, setup, work / "scores") for each in trial_sets])
+    bundle.arrays["fusion"] = borrowed(load_bundle().arrays["fusion"], measured) if held else fit_fusion(measured)
     data = {
         "source": recipe.source.name,
         "speakers": len({each.speaker for each in recordings}),

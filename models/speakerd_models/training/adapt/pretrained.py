@@ -23,7 +23,7 @@ from speakerd_models.jobs import run_jobs
 from speakerd_models.training import held_out
 from speakerd_models.training.adapt.back_end import adapted, blank
 from speakerd_models.training.adapt.derived import copy_of
-from speakerd_models.training.adapt.widened_fusion import widened
+from speakerd_models.training.borrowed_fusion import widened
 from speakerd_models.training.channels import rate_of, surround, transmit
 from speakerd_models.training.corpus import Recording, by_speaker
 from speakerd_models.training.sounds import Sounds
