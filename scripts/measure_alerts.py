@@ -12,12 +12,12 @@ import numpy as np
 import soxr
 
 from speakerd.cli import options
-from speakerd.engine.change import CHANGE, DOUBT
+from speakerd.engine.change import CHANGE, DOUBT, UNFIT
 from speakerd.engine.engine import Engine
 from speakerd.engine.judge import Judge
 from speakerd.engine.one_voice import second_voice
 from speakerd.engine.roster import Roster
-from speakerd.engine.units import HANDSETS, NARROW_RATE, Audio
+from speakerd.engine.units import BLOCKS_PER_S, HANDSETS, NARROW_RATE, Audio
 from speakerd.ingest.files import read_audio
 from speakerd_models.bundle import load_bundle
 from speakerd_models.evaluation.cross_validation import FOLDS
@@ -26,10 +26,10 @@ from speakerd_models.training.channels import room, surround, transmit
 from speakerd_models.training.codecs import round_trip
 from speakerd_models.training.sounds import Sounds, unit
 
-rng = np.random.default_rng(0)
+rng = np.random.default_rng(1)
 ENROLMENT_S, CALL_S, LONG_CALL_S, REPLAY_S, TAKEOVER_S = 30, 30, 120, 10, 15
-FALSE_CHANGES, DOUBTED_LOOKS = 0.01, 0.02  # the shares of calls and of looks that the two thresholds aim at
-BATCH = 50
+FALSE_CHANGES, DOUBTED_LOOKS = 0.015, 0.02  # the shares of calls and of looks that the two thresholds aim at
+BATCH, LINES_EACH = 50, 2
 
 
 class Look(NamedTuple):
@@ -88,9 +88,9 @@ def delays(label, times):
 
 def speaker_change(bundle, roster, rows, others):
     """The thresholds are judged as shipped, and as chosen anew without the fold of each call's first speaker."""
-    long = [row for row in rows if len(row["audio"]) >= LONG_CALL_S * NARROW_RATE]
+    long = [row for row in rows if len(row["audio"]) >= LONG_CALL_S * NARROW_RATE] * LINES_EACH
     calls = [(line(seconds(row["audio"], LONG_CALL_S)), row["speaker"] if row["other"] else "") for row in long]
-    takeovers = []
+    takeovers, others = [], others * LINES_EACH
     for row in others:
         second = rng.choice(
             [r for r in rows if r["sex"] == row["sex"] and r["fold"] == row["fold"] and r["speaker"] != row["speaker"]]
@@ -98,35 +98,27 @@ def speaker_change(bundle, roster, rows, others):
         start = np.resize(row["audio"], CALL_S * NARROW_RATE)
         takeovers.append((line(np.r_[unit(start), unit(seconds(second["audio"], TAKEOVER_S))]), row["speaker"]))
     unalerted = Engine(bundle, change_drop=np.inf)
-    alone, taken = follow(unalerted, roster, calls), follow(unalerted, roster, takeovers)
-    share(
-        "replay, in owners' calls", [named(own, "replay") for own, row in zip(alone, long, strict=True) if row["other"]]
-    )
+    alone = list(zip(long, follow(unalerted, roster, calls), strict=True))
+    taken = list(zip(others, follow(unalerted, roster, takeovers), strict=True))
+    share("replay, in owners' calls", [named(own, "replay") for row, own in alone if row["other"]])
 
     def chosen(without=None):
-        kept = [[look.drop for look in own] for own, row in zip(alone, long, strict=True) if row["fold"] != without]
-        return np.quantile([max(own) for own in kept], 1 - FALSE_CHANGES), np.quantile(
-            np.hstack(kept), 1 - DOUBTED_LOOKS
-        )
+        kept = [[look.drop for look in own] for row, own in alone if row["fold"] != without]
+        return np.quantile(list(map(max, kept)), 1 - FALSE_CHANGES), np.quantile(np.hstack(kept), 1 - DOUBTED_LOOKS)
 
     print("thresholds chosen on all speakers:", np.round(chosen(), 3))
-    for label, limits in (
-        ("shipped", [(CHANGE, DOUBT)] * FOLDS),
-        ("cross-validated", [chosen(f) for f in range(FOLDS)]),
-    ):
-        for index, what in enumerate(("alert", "accept withheld")):
-            over = [
-                [look.drop >= limits[row["fold"]][index] for look in own] for own, row in zip(alone, long, strict=True)
-            ]
-            share(
-                f"{label}, {what}: one-speaker {'looks' if index else 'calls'}",
-                np.hstack(over) if index else list(map(any, over)),
-            )
-            own_limits = [limits[row["fold"]][index] for row in others]
-            times = [delay(own, lambda look, t=t: look.drop >= t) for own, t in zip(taken, own_limits, strict=True)]
-            delays(f"{label}, {what}: takeovers", times)
-    taken = follow(Engine(bundle), roster, takeovers)
-    accepted = [own for own in taken if [look.accepted for look in own if look.audio_s <= CALL_S][-1]]
+    alert, doubt = zip(*map(chosen, range(FOLDS)), strict=True)
+    levels = {"shipped alert": CHANGE, "shipped doubt": DOUBT, "shipped refusal to enrol": UNFIT}
+    for label, by_fold in (levels | {"cross-validated alert": alert, "cross-validated doubt": doubt}).items():
+        limits = np.resize(by_fold, FOLDS)
+        over = [[look.drop >= limits[row["fold"]] for look in own] for row, own in alone]
+        share(f"{label}: one-speaker calls", list(map(any, over)))
+        share(f"{label}: their looks", np.hstack(over))
+        share(f"{label}: their first {ENROLMENT_S} s", [any(own[: ENROLMENT_S * BLOCKS_PER_S]) for own in over])
+        times = [delay(own, lambda look, least=limits[row["fold"]]: look.drop >= least) for row, own in taken]
+        delays(f"{label}: takeovers", times)
+    alerted = follow(Engine(bundle), roster, takeovers)
+    accepted = [own for own in alerted if [look.accepted for look in own if look.audio_s <= CALL_S][-1]]
     delays("shipped, accept withdrawn", [delay(own, lambda look: not look.accepted) for own in accepted])
     share("shipped, accepted at the takeover's end", [own[-1].accepted for own in accepted])
 

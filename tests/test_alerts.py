@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from speakerd.engine.change import DRIFT, EARLIER_SHARE, LEAST_EARLIER_S, RECENT_S, greatest_drop
+from speakerd.engine.change import DRIFT, HABIT_SHARE, LEAST_EARLIER_S, RECENT_S, greatest_drop
 from speakerd.engine.units import Audio
 from speakerd_client import DaemonError
 from speakerd_models.training.codecs import round_trip
@@ -129,20 +129,22 @@ def test_a_speaker_is_enrolled_from_a_live_call(daemon, client, clips):
     client.delete("caller")
 
 
-@pytest.mark.parametrize("count", [1, 5, 6, 20, 64])
+@pytest.mark.parametrize("count", [1, 5, 6, 20, 40])
 def test_the_change_kernel_agrees_with_plain_numpy(count):
     rng = np.random.default_rng(count)
     units, weights = rng.normal(0.2, 1, (count, 50)), rng.uniform(20, 80, count)
+    units[-3:] += rng.normal(0, 1, 50)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
-    cosines, pairs = units @ units.T, np.outer(weights, weights) * (1 - np.eye(count))
 
     def drop(seconds):
         old, new = slice(-seconds), slice(-seconds, None)
-        means = [np.average(cosines[part], weights=pairs[part]) for part in ((old, old), (new, new), (old, new))]
-        return np.dot(means, [EARLIER_SHARE, 1 - EARLIER_SHARE, -1]) / np.sqrt(
-            1 / seconds + 1 / (count - seconds) + DRIFT
-        )
+        earlier, recent = (weights[part] / weights[part].sum() for part in (old, new))
+        move, chance = recent @ units[new] - earlier @ units[old], earlier @ earlier + recent @ recent
+        variance = np.trace(np.cov(units[old].T, aweights=earlier))
+        habits = units[old].T @ units[old]
+        habitual = move @ habits @ np.linalg.solve(habits + np.eye(50), move)
+        return (move @ move - chance * variance - HABIT_SHARE * habitual) / np.sqrt(chance + DRIFT)
 
     tried = [(drop(seconds), seconds) for seconds in RECENT_S if count - seconds >= LEAST_EARLIER_S]
-    found = greatest_drop((units * weights[:, None]).astype(np.float32))
-    assert found == pytest.approx(max([(0, 0), *tried]), abs=1e-4)
+    rows = (units * weights[:, None]).astype(np.float32)
+    assert greatest_drop(rows @ rows.T) == pytest.approx(max([(0, 0), *tried]), abs=1e-4)

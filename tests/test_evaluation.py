@@ -7,7 +7,7 @@ from speakerd_models.evaluation.calibration import CALL_SECONDS, SECONDS, Measur
 from speakerd_models.evaluation.cross_validation import folds
 from speakerd_models.evaluation.metrics import cllr, eer, min_cllr
 from speakerd_models.evaluation.scoring import no_looks
-from speakerd_models.training.adapt.widened_fusion import widened
+from speakerd_models.training.borrowed_fusion import widened
 
 SEPARATION = 2.0
 SCORERS = ("gmm", "snp", "embedding", "pretrained")

@@ -1,7 +1,6 @@
-"""Notices another voice taking over, by comparing the last seconds of speech with those before them.
+"""Notices another voice taking over: the last seconds of a call are compared with its own earlier speech.
 
-Each second of speech has an embedding. With one voice, recent seconds are as like the earlier ones as those are
-like each other. The call is its own reference, so a long good start only makes a change plainer.
+The call is its own reference, so no claim is needed, and a long good start only makes a change plainer.
 """
 
 from collections.abc import Sequence
@@ -13,48 +12,52 @@ from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.embedding import BUCKET_BLOCKS, Embedding
 from speakerd.engine.units import Floats
 
-RECENT_S = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # the stretches that are tried, in the embedding's buckets
-LEAST_EARLIER_S = 4
-DRIFT = 0.25  # the variance that no length averages out, over that of one second
-EARLIER_SHARE = 0.75  # of the likeness that one voice is expected to have with itself; the rest is the recent part's
-CHANGE = 0.17  # the drop at which the earlier speech is taken to be someone else's
-DOUBT = 0.09  # the drop at which `accept` is withheld, and a call is not enrolled from
+RECENT_S = (2, 3, 4, 6, 8, 12, 16, 24)  # the stretches that are tried, in the embedding's buckets
+LEAST_EARLIER_S, MOST_S = 4, 40
+DRIFT = 0.15  # the variance that no length averages out, over that of one second
+HABIT_SHARE = 0.75  # discounted, of a move in the ways that the earlier speech also varied
+CHANGE = 0.28  # the drop at which the earlier speech is taken to be someone else's
+DOUBT = 0.13  # the drop at which `accept` is withheld
+UNFIT = 0.16  # the drop at which a call is not enrolled from
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _likeness(total: Floats, weights: Floats) -> float:
-    """The weighted mean cosine of different rows, from their sum."""
-    squares = np.dot(weights, weights)
-    return (np.dot(total, total) - squares) / (weights.sum() ** 2 - squares)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def greatest_drop(vectors: Floats) -> tuple[float, int]:
-    """The greatest fall in likeness of any recent stretch, weighted by how sure it is, and that stretch's length.
-
-    A row is a unit vector times its amount of speech.
-    """
-    count, width = vectors.shape
-    weights, earlier = np.empty(count, np.float32), np.zeros(width, np.float32)
+def _solve(lower: Floats, row: Floats, count: int) -> float:
+    """Forward substitution of the first `count` values, in place. Returns the sum of their squares."""
+    squares = np.float32(0)
     for i in range(count):
-        square = np.float32(0)
-        for d in range(width):
-            square += vectors[i, d] * vectors[i, d]
-            earlier[d] += vectors[i, d]
-        weights[i] = np.sqrt(square)
-    recent, greatest, length, split = np.zeros(width, np.float32), 0.0, 0, count
+        rest, own = row[i], lower[i]
+        for j in range(i):
+            rest -= own[j] * row[j]
+        row[i] = rest / own[i]
+        squares += row[i] * row[i]
+    return float(squares)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def greatest_drop(products: Floats) -> tuple[float, int]:
+    """The greatest move of any recent stretch from the rest, weighted by how sure it is, and that stretch's length.
+
+    `products` are those of the seconds, each a unit vector times its amount of speech.
+    """
+    count = len(products)
+    weights, cosines, lower = np.sqrt(np.diag(products)), np.empty_like(products), np.empty_like(products)
+    for i in range(count):  # Cholesky's factor of cosines + 1, whose leading part serves for each earlier stretch
+        for j in range(count):
+            cosines[i, j] = lower[i, j] = products[i, j] / (weights[i] * weights[j])
+        lower[i, i] = np.sqrt(2 - _solve(lower, lower[i], i))
+    greatest, length = 0.0, 0
     for seconds in RECENT_S:
-        if count - seconds < LEAST_EARLIER_S:
-            break
-        for i in range(count - seconds, split):
-            for d in range(width):
-                recent[d] += vectors[i, d]
-                earlier[d] -= vectors[i, d]
         split = count - seconds
-        within = EARLIER_SHARE * _likeness(earlier, weights[:split])
-        within += (1 - EARLIER_SHARE) * _likeness(recent, weights[split:])
-        drop = within - np.dot(earlier, recent) / weights[:split].sum() / weights[split:].sum()
-        drop /= np.sqrt(1 / seconds + 1 / split + DRIFT)
+        if split < LEAST_EARLIER_S:
+            break
+        earlier, recent = weights[:split] / weights[:split].sum(), weights[split:] / weights[split:].sum()
+        to_earlier, to_recent = np.dot(earlier, cosines[:split]), np.dot(recent, cosines[split:])
+        own, chance = np.dot(earlier, to_earlier[:split]), np.dot(earlier, earlier) + np.dot(recent, recent)
+        move = own - 2 * np.dot(recent, to_earlier[split:]) + np.dot(recent, to_recent[split:])
+        move -= chance * (1 - own) / (1 - np.dot(earlier, earlier))
+        move -= HABIT_SHARE * _solve(lower, to_recent - to_earlier, split)
+        drop = move / np.sqrt(chance + DRIFT)
         if drop > greatest:
             greatest, length = drop, seconds
     return greatest, length
@@ -70,5 +73,6 @@ def note_seconds(embedding: Embedding, many: Sequence[Evidence]) -> None:
 
 def drop_of(heard: Evidence) -> tuple[float, int]:
     """The greatest drop, and the block where that begins."""
-    drop, seconds = greatest_drop(heard.tapes["seconds"].rows)
+    rows = heard.tapes["seconds"].rows[-MOST_S:]
+    drop, seconds = greatest_drop(rows.dot(rows.T))
     return drop, heard.blocks.end - seconds * BUCKET_BLOCKS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.change import CHANGE, DOUBT, drop_of, note_seconds
+from speakerd.engine.change import CHANGE, UNFIT, drop_of, note_seconds
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
@@ -99,7 +99,7 @@ class Engine:
             if not (heard := stream.hearing.heard).horizon:
                 continue
             stream.drop, block = drop_of(heard)
-            stream.doubts += stream.drop >= DOUBT
+            stream.doubts += stream.drop >= UNFIT
             if stream.drop >= self.change_drop:
                 heard.forget_before(block)
                 heard.changed_at = heard.blocks.end

@@ -135,6 +135,6 @@ class Judge:
         if ("replay", name) in stream.raised:
             decision = "reject"
         elif decision == "accept":
-            early = before != "accept" and suspect(heard, votes, scores.get("gmm", 0))
+            early = before != "accept" and suspect(heard, votes, scores)
             decision = "undecided" if early or stream.drop >= DOUBT else decision
         return Verdict(name, match.llr, decision, scores, handset)

@@ -1,6 +1,6 @@
 """Notices enrolment audio being played back.
 
-In a replay, token after token finds its best SNP match unusually close, and at one fixed offset into the
+In a replay, token after token finds its best SNP match close, and at one fixed offset into the
 enrolment. A codec or a loudspeaker raises the distances but keeps the order.
 """
 
@@ -11,21 +11,21 @@ from speakerd.engine.evidence import Evidence
 from speakerd.engine.units import Array, Floats
 from speakerd.engine.voice import Voice
 
-RECENT_TOKENS = 24
-CLOSE = 0.8  # of the cohort's median distance
+RECENT_TOKENS = 48
 SLACK_FRAMES = 3
-REPLAY_VOTES = 6
-TOO_GOOD = 10.0  # a GMM score that replays reach sooner than they gather votes, and live speech seldom
+REPLAY_VOTES = 11  # a speaker who says the same words again gathers some
+SUSPECT_VOTES, EARLY_VOTES = 4, 2  # the second is a common accident among many tokens, but not among few
+TOO_GOOD = {"gmm": 10.0, "snp": 5.0}  # replays reach these sooner than they gather votes, and live speech seldom
 
 
 @njit(cache=True, nogil=True)
 def count_votes(tokens: Array, matches: Floats, cohort: Floats) -> int:
-    """The most close matches that share an offset."""
+    """The most matches that are closer than the cohort's median, and share an offset."""
     offsets, count = np.empty(len(tokens)), 0
     for i in range(len(tokens)):
         farther = 0
         for distance in cohort[i, :-1]:
-            farther += matches[i, 0] < CLOSE * distance
+            farther += matches[i, 0] < distance
         if 2 * farther >= cohort.shape[1]:
             offsets[count] = matches[i, 1] - tokens[i, 1]
             count += 1
@@ -38,10 +38,11 @@ def count_votes(tokens: Array, matches: Floats, cohort: Floats) -> int:
     return most
 
 
-def suspect(heard: Evidence, votes: int, gmm: float) -> bool:
-    """Whether `accept` must not begin yet. Two votes are a common accident among many tokens, but not among few."""
+def suspect(heard: Evidence, votes: int, scores: dict[str, float]) -> bool:
+    """Whether `accept` must not begin yet."""
     count = len(heard.tokens)
-    return votes >= (2 if count < RECENT_TOKENS else 3) or (gmm >= TOO_GOOD and count < 2 * RECENT_TOKENS)
+    too_good = count < RECENT_TOKENS and any(scores.get(name, 0) >= least for name, least in TOO_GOOD.items())
+    return too_good or votes >= (EARLY_VOTES if count < RECENT_TOKENS // 2 else SUSPECT_VOTES)
 
 
 def replay_votes(heard: Evidence, voice: Voice, all_heard: bool) -> int:
