@@ -1,11 +1,13 @@
-"""Run the same calls against stores of several sizes. Each FILE is a caller, as for `speakerd bench`.
+"""Run the same calls against stores of several sizes, and beside enrolments.
 
+Each FILE is a caller, as for `speakerd bench`.
 The other speakers are made up, with embeddings drawn like the bundle's cohort. The first 10,000 have copies of the
 callers' models, which take some GB of disk. None has audio.
 """
 
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -17,11 +19,13 @@ from speakerd.bench.callers import read_callers
 from speakerd.bench.daemon import serving
 from speakerd.cli import options
 from speakerd.engine.scorers.vectors import unit_rows
+from speakerd.ingest.pcm import encode_s16
 from speakerd.store.file import FILE_NAME, connect
 from speakerd_client import Client
+from speakerd_client.discovery import running_daemon
 from speakerd_models.bundle import load_bundle
 
-CALLS, CALL_S, WITH_MODELS = 100, 20, 10_000
+CALLS, CALL_S, WITH_MODELS, ENROLMENTS = 100, 20, 10_000, 6
 
 
 def fill(site, numbers):
@@ -55,12 +59,37 @@ def report(site, label, claimed=True):
     print(f"{line}   {label}; a claim takes {1000 * np.median(times):.1f} ms", flush=True)
 
 
+def while_enrolling(site, calls):
+    def enrol():
+        pcm = encode_s16(np.resize(site.callers["caller 0"], 30 * 8_000))
+        with Client(wait_for_daemon()) as client:
+            while client.status()["streams"] < calls:
+                time.sleep(0.1)
+            for _ in range(ENROLMENTS):
+                time.sleep(1)
+                started = time.monotonic()
+                client.enrol("guest", [(8_000, pcm)], mode="replace", force=True)
+                yield time.monotonic() - started
+
+    def wait_for_daemon():
+        while not (url := running_daemon(site.data_dir)):
+            time.sleep(0.1)
+        return url
+
+    print(search.line("rtp", load.run(site, "rtp", calls, CALL_S)), "  no enrolment")
+    with ThreadPoolExecutor(1) as thread:
+        times, line = thread.submit(list, enrol()), search.line("rtp", load.run(site, "rtp", calls, CALL_S))
+    print(f"{line}   {ENROLMENTS} enrolments of 30 s, which took {np.round(times.result(), 2)} s", flush=True)
+
+
 @click.command(help=__doc__)
 @click.argument("files", type=options.PATH, nargs=-1)
-def main(files):
+@click.option("--busy-calls", default=290, help="The load beside which speakers are enrolled.")
+def main(files, busy_calls):
     print(search.HEADER)
     with tempfile.TemporaryDirectory(prefix="speakerd-") as folder:
         site = load.enrol(Path(folder), read_callers(files))
+        while_enrolling(site, busy_calls)
         fill(site, range(len(site.callers), 100))
         report(site, "100 enrolled")
         fill(site, range(100, WITH_MODELS))

@@ -346,7 +346,7 @@ def test_tls_and_the_list_of_allowed_senders(data_dir, tmp_path, ulaw):
 def test_the_benchmark_drives_every_route(daemon):
     result = daemon.run("bench", "--routes", "zeromq,rtp,audiosocket,websocket", "--calls", 3, "--call-s", 2)
     rows = [line.split() for line in result.stdout.splitlines()[1:] if not line.startswith(" ")]
-    assert [(row[0], row[1], row[7]) for row in rows] == [
+    assert [(row[0], row[1], row[8]) for row in rows] == [
         (r, "3", "0") for r in ("zeromq", "rtp", "audiosocket", "websocket")
     ]
     assert [row[6] for row in rows] == ["100.0%"] * 4
