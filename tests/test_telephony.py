@@ -349,5 +349,5 @@ def test_the_benchmark_drives_every_route(daemon):
     assert [(row[0], row[1], row[8]) for row in rows] == [
         (r, "3", "0") for r in ("zeromq", "rtp", "audiosocket", "websocket")
     ]
-    assert [row[6] for row in rows] == ["100.0%"] * 4
+    assert [row[7] for row in rows] == ["100.0%"] * 4
     assert result.stdout.count("  embedding ") == 4
