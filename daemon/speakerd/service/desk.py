@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import structlog
 
 from speakerd.engine.bundle import Bundle
@@ -42,7 +43,9 @@ class Start(NamedTuple):
     raised: set[tuple[str, str | None]]
 
 
-class Order(NamedTuple):
+class Order(msgspec.Struct):
+    """It and Report are structs, which cross to a process faster than named tuples."""
+
     key: int
     start: Start | None
     claim: str | None
@@ -58,7 +61,7 @@ class Tick(NamedTuple):
     version: int  # of the store
 
 
-class Report(NamedTuple):
+class Report(msgspec.Struct):
     audio_s: float
     speech_s: float
     waiting_s: float

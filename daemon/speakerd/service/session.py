@@ -7,6 +7,8 @@ import time
 from collections import deque
 from dataclasses import replace
 
+import msgspec
+
 from speakerd.engine.stream import Verdict
 from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.ingest.legs import Opening
@@ -74,7 +76,7 @@ class Session:
 
     def withdraw(self) -> None:
         """Audio went unheard, so the verdict no longer stands."""
-        self.report = self.report._replace(verdict=Verdict(self.claim), judged=False, alerts=[])
+        self.report = msgspec.structs.replace(self.report, verdict=Verdict(self.claim), judged=False, alerts=[])
 
     def caught_up(self) -> bool:
         """After a tick: whether nothing is left to do until more arrives."""
