@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from speakerd.engine.bundle import Bundle
 from speakerd.engine.decision import LEAST_SPEECH_S, Thresholds, thresholds_for
 from speakerd.engine.engine import Engine
 from speakerd.engine.evidence import Tape
@@ -161,6 +162,14 @@ def test_an_unclaimed_stream_finds_its_speaker_among_many(engine, owner, clips):
     assert (found[-1].speaker, found[-1].decision) == ("owner", "accept")
     assert missing[-1].decision == "reject"
     assert (nobody[-1].speaker, nobody[-1].llr, nobody[-1].decision) == (None, None, "undecided")
+
+
+def test_what_the_bundle_keeps_of_its_impostors_gives_the_norms_that_their_frames_give(engine, clips):
+    kept = engine.bundle.arrays["impostors"]
+    bare = {name: rows for name, rows in kept.items() if name != "tape of gmm top"}
+    engines = engine, Engine(Bundle(engine.bundle.networks, engine.bundle.arrays | {"impostors": bare}))
+    assert len(bare) < len(kept)
+    np.testing.assert_allclose(*(each.enrol(each.hear([clips["enrolment"]])).norms for each in engines), atol=1e-4)
 
 
 def test_too_little_speech_is_refused_with_the_amount(engine, clips):

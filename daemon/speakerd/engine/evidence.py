@@ -102,11 +102,16 @@ class Evidence:
 
 
 _STORED = ("features", "blocks", "tokens")
+_DERIVED = "tape of "
 
 
-def pack(many: Sequence[Evidence]) -> Arrays:
-    """The frames and tokens of evidence that has forgotten nothing, for a bundle."""
+def pack(many: Sequence[Evidence], derived: Sequence[str] = ()) -> Arrays:
+    """The frames and tokens of evidence that has forgotten nothing, for a bundle.
+
+    `derived` names scorers' tapes, with a row for each frame, that take long to make again.
+    """
     arrays = {name: np.concatenate([getattr(heard, name).rows for heard in many]) for name in _STORED}
+    arrays |= {_DERIVED + name: np.concatenate([heard.tapes[name].rows for heard in many]) for name in derived}
     return arrays | {"counts": np.array([[len(getattr(heard, name)) for name in _STORED] for heard in many])}
 
 
@@ -115,4 +120,7 @@ def unpack(arrays: Arrays) -> list[Evidence]:
     for name, counts in zip(_STORED, arrays["counts"].T, strict=True):
         for heard, rows in zip(many, np.split(arrays[name], np.cumsum(counts)[:-1]), strict=True):
             getattr(heard, name).append(rows)
+    for key in (key for key in arrays if key.startswith(_DERIVED)):
+        for heard, rows in zip(many, np.split(arrays[key], np.cumsum(arrays["counts"][:, 0])[:-1]), strict=True):
+            heard.tapes[key.removeprefix(_DERIVED)].append(rows)
     return many

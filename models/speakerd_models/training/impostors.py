@@ -11,4 +11,5 @@ from speakerd.engine.units import Arrays
 
 def describe_impostors(bundle: Bundle, many: Sequence[Evidence], scorers: Sequence[str] | None = None) -> Arrays:
     summaries = Engine(bundle, [name for name in scorers or available(bundle) if kind_of(name).normed]).summarise(many)
-    return pack(many) | summaries.by_scorer | {"handsets": summaries.handsets}
+    derived = ["gmm top"] if "gmm" in summaries.by_scorer else []
+    return pack(many, derived) | summaries.by_scorer | {"handsets": summaries.handsets}
