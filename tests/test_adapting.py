@@ -105,10 +105,17 @@ def readers(speech):
     ]
 
 
+class AlsoAHub(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("ETag", '"one"')
+        self.send_header("X-Repo-Commit", "1" * 40)
+        super().end_headers()
+
+
 @pytest.fixture
 def server(tmp_path):
     (folder := tmp_path / "served").mkdir()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as serving:
+    with HTTPServer(("127.0.0.1", 0), partial(AlsoAHub, directory=folder)) as serving:
         threading.Thread(target=serving.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{serving.server_port}", folder
         serving.shutdown()
@@ -129,18 +136,13 @@ def pack_as_librispeech(path, readers, first):
             archive.addfile(member, io.BytesIO(content))
 
 
-def test_one_command_downloads_speech_and_adds_a_model_and_enrolments_carry_over(readers, server, data_dir, tmp_path):
-    (url, served), model = server, tmp_path / "model.onnx"
-    model.write_bytes(small_model("3d-speaker"))
+def test_one_command_downloads_speech_and_a_model_and_enrolments_carry_over(readers, server, data_dir, tmp_path):
+    url, served = server
+    (repository := served / "lab/voices/resolve/main").mkdir(parents=True)
+    (repository / "model.onnx").write_bytes(small_model("3d-speaker"))
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HUB_CACHE": str(tmp_path / "hub"), "HF_ENDPOINT": url}
     pretrained = partial(
-        run,
-        "pretrained",
-        model,
-        "--librispeech-url",
-        url,
-        "--processes",
-        1,
-        env={"XDG_CACHE_HOME": str(tmp_path / "cache")},
+        run, "pretrained", "lab/voices/model.onnx", "--librispeech-url", url, "--processes", 1, env=env
     )
     assert_error(run("pretrained", __file__), "not an ONNX model")
     pack_as_librispeech(served / "dev-clean.tar.gz", readers[:4], 0)
