@@ -1,3 +1,4 @@
+import ctypes.util
 import json
 import subprocess
 
@@ -10,9 +11,12 @@ from speakerd.engine.units import BLOCK_FRAMES
 from speakerd.errors import InputError
 from speakerd_models.bundle import load_bundle
 from speakerd_models.tables import read_table
+from speakerd_models.training.codecs import round_trip
 from speakerd_models.training.corpus import read_corpus
 from speakerd_models.training.mixture import fit_mixture
-from support import CLIPS, COMMAND, json_lines, run, wait_for
+from support import CLIPS, COMMAND, at_rate, json_lines, run, wait_for
+
+needs_amr = pytest.mark.skipif(not ctypes.util.find_library("opencore-amrnb"), reason="no AMR library is installed")
 
 
 @pytest.mark.parametrize("name", ["acoustic", "embedding"])
@@ -56,6 +60,13 @@ def test_a_network_in_eight_bits_stays_close_to_its_floats(name):
     assert np.std((streamed - expected.detach().numpy())[:, 20:]) < 0.1 * streamed.std()
 
 
+@needs_amr
+def test_amr_keeps_speech_in_step_and_loses_more_at_a_lower_rate(clips):
+    speech = at_rate(clips["owner"], 8_000).samples[:40_001]
+    low, high = (round_trip(speech, 8_000, "amr", bit_rate) for bit_rate in (4_750, 12_200))
+    assert 0.5 < np.corrcoef(speech, low)[0, 1] < np.corrcoef(speech, high)[0, 1] < 0.99
+
+
 def test_em_finds_the_components_of_a_known_mixture():
     rng = np.random.default_rng(0)
     means = np.array([[-2.0, 1.0], [2.0, -1.0]])
@@ -97,6 +108,7 @@ def test_a_bad_manifest_is_refused_with_its_line(tmp_path, text, cause):
         read_corpus(tmp_path / "list.tsv")
 
 
+@needs_amr
 def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, tmp_path):
     pytest.importorskip("torch", reason="the train extra is not installed")
     rows = read_table(speech / "train.tsv", ["path", "speaker", "corpus", "seconds"])

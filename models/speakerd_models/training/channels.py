@@ -7,13 +7,16 @@ from speakerd.engine.units import NARROW_RATE, WIDE_RATE, Array
 from speakerd_models.training.codecs import round_trip
 from speakerd_models.training.sounds import Rng, Sounds, hiss, unit
 
+Codecs = dict[str, list[tuple[str, int]]]
 # For each handset: the codecs that may follow it, with their bit rates. A repeat is likelier.
-CODECS: dict[str, list[tuple[str, int]]] = {
+CODECS: Codecs = {
     "carbon": [("mu-law", 0), ("a-law", 0), ("mu-law", 0), ("g726", 32_000)],
     "electret": [("mu-law", 0), ("a-law", 0), ("", 0), ("g726", 32_000), ("g726", 24_000), ("adpcm", 0)],
     "mobile": [("gsm", 0)] * 6 + [("opus", 7_000), ("opus", 11_000), ("g726", 16_000)],
     "wideband": [("", 0)] * 9 + [("g722", 64_000)] * 2 + [("opus", 14_000)],
 }
+# AMR needs a system library, which only training asks for.
+WITH_AMR = CODECS | {"mobile": [*CODECS["mobile"], ("amr", 4_750), ("amr", 5_900), ("amr", 7_400), ("amr", 12_200)]}
 
 
 def rate_of(handset: str) -> int:
@@ -81,7 +84,7 @@ def surround(speech: Array, rate: int, sounds: Sounds, rng: Rng) -> Array:
     return x
 
 
-def transmit(x: Array, handset: str, rng: Rng) -> Array:
+def transmit(x: Array, handset: str, rng: Rng, codecs: Codecs = CODECS) -> Array:
     """Pass sound at `rate_of(handset)` through a handset of that class and a line."""
     rate = rate_of(handset)
     if rng.random() < 0.3:
@@ -100,7 +103,7 @@ def transmit(x: Array, handset: str, rng: Rng) -> Array:
     if rng.random() < (0.3 if handset == "mobile" else 0.1):
         x = gain_control(x, rate, rng)
     x = np.clip(x * db(rng.uniform(-50 if handset == "wideband" else -40, -14)), -1, 1)
-    codec, bit_rate = CODECS[handset][rng.integers(len(CODECS[handset]))]
+    codec, bit_rate = codecs[handset][rng.integers(len(codecs[handset]))]
     if codec:
         x = round_trip(x, rate, codec, bit_rate)
     if rng.random() < (0.5 if handset == "mobile" else 0.08):

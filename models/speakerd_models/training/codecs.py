@@ -8,6 +8,7 @@ import soundfile
 import soxr
 
 from speakerd.engine.units import Array
+from speakerd_models.training.amr import through_amr
 
 IN_WAV = {"mu-law": "ULAW", "a-law": "ALAW", "gsm": "GSM610", "adpcm": "MS_ADPCM"}
 IN_FFMPEG = {"opus": ("libopus", "ogg"), "g722": ("g722", "wav"), "g726": ("g726", "wav")}
@@ -15,6 +16,8 @@ IN_FFMPEG = {"opus": ("libopus", "ogg"), "g722": ("g722", "wav"), "g726": ("g726
 
 def round_trip(x: Array, rate: int, codec: str, bit_rate: int = 0) -> Array:
     pcm = (np.clip(x, -1, 1) * 32767).astype(np.int16)
+    if codec == "amr":
+        return through_amr(pcm, bit_rate) / np.float32(32768)
     coded = io.BytesIO()
     if codec in IN_WAV:
         soundfile.write(coded, pcm, rate, IN_WAV[codec], format="WAV")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from speakerd_models.jobs import progress, whole
@@ -28,6 +29,7 @@ def _orthogonalise(update: Tensor) -> Tensor:
     return x if update.shape[0] <= update.shape[1] else x.T
 
 
+@threadpool_limits.wrap(1, "blas")  # numpy's idle threads would spin on the cores that PyTorch needs
 def descend(model: nn.Module, loss: Loss, steps: int, checkpoint: Path, rate: float, decay: float) -> None:
     """Train hidden matrices by orthogonalised momentum (Muon), which needs far fewer steps; the rest by AdamW."""
     named = dict(model.named_parameters())

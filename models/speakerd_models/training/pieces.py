@@ -11,7 +11,7 @@ import torch
 from speakerd.engine.spectrum import log_mel, overlap
 from speakerd.engine.units import HANDSETS, NARROW_RATE, WIDE_RATE, WIDEBAND, Array, Floats
 from speakerd_models.jobs import run_jobs, whole
-from speakerd_models.training.channels import db, rate_of, room, surround, transmit
+from speakerd_models.training.channels import WITH_AMR, db, rate_of, room, surround, transmit
 from speakerd_models.training.prepare import labels_of, load_prepared
 from speakerd_models.training.sounds import Rng, Sounds, unit
 
@@ -60,14 +60,16 @@ def _render(work: Path, index: int, copies: int) -> Iterator[tuple[tuple[int, in
         rate, lead = rate_of(HANDSETS[handset]), rng.uniform(0, 1.5) * (rng.random() < 0.3)
         start = copy % count * seconds / count - lead
         voice = cut(pcm, start, seconds / count + lead, SPEEDS[speed], rate)
-        mel = _spectra(transmit(surround(voice, rate, sounds, rng), HANDSETS[handset], rng), rate, rng)
+        mel = _spectra(transmit(surround(voice, rate, sounds, rng), HANDSETS[handset], rng, WITH_AMR), rate, rng)
         yield (index, speed, handset, start), mel, labels_of(speech, start, SPEEDS[speed], len(mel), False)
         if rng.random() < NON_SPEECH_SHARE:
             sound = sounds.alone(PIECE_S * rate // 2, rate, rng)
             if rng.random() < 0.25:
                 sound = room(sound, rate, rng)
             plain = handset == WIDEBAND and rng.random() < 0.5
-            sound = unit(sound) * db(rng.uniform(-80, -3)) if plain else transmit(sound, HANDSETS[handset], rng)
+            sound = (
+                unit(sound) * db(rng.uniform(-80, -3)) if plain else transmit(sound, HANDSETS[handset], rng, WITH_AMR)
+            )
             mel = _spectra(np.clip(sound, -1, 1), rate, rng)
             yield (NOBODY, 0, handset, 0.0), mel, np.zeros(len(mel), bool)
 

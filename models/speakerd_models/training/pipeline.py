@@ -19,7 +19,7 @@ from speakerd_models.bundle import MANIFEST, check_replaceable, load_bundle, sav
 from speakerd_models.evaluation.calibration import fit_fusion, measure, pooled
 from speakerd_models.evaluation.scoring import Setup
 from speakerd_models.evaluation.trials import TrialSet, read_trials
-from speakerd_models.training import held_out
+from speakerd_models.training import amr, held_out
 from speakerd_models.training.acoustic_net import train_acoustic_net
 from speakerd_models.training.align import align_corpus, choose_for_alignment
 from speakerd_models.training.back_ends import (
@@ -35,7 +35,7 @@ from speakerd_models.training.borrowed_fusion import borrowed
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
 from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
 from speakerd_models.training.prepare import prepare_all
-from speakerd_models.training.selection import Selection, speaker_numbers
+from speakerd_models.training.selection import Selection
 from speakerd_models.training.units import CMIN, Group, fit_tokenizer
 from speakerd_models.training.voice_net import DESIGNS, train_voice_net
 
@@ -83,6 +83,7 @@ def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording],
 
 def _check(recipe: Recipe, recordings: Sequence[Recording], trial_sets: Sequence[TrialSet], out: Path) -> None:
     check_replaceable(out)
+    amr.library()
     if recipe.cohort_corpus and not any(each.corpus == recipe.cohort_corpus for each in recordings):
         raise InputError(f"no recording in {recipe.source} has the corpus {recipe.cohort_corpus!r}")
     for group in map(Group.parse, recipe.tokenizers):
@@ -133,10 +134,10 @@ def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, 
     torch.set_num_threads(processes)
     torch.set_flush_denormal(True)
     acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
-    bundle, speakers = Bundle({"acoustic": acoustic}), speaker_numbers(recordings)
+    bundle = Bundle({"acoustic": acoustic})
     for name, share in (("embedding", 1), ("wideband", WIDEBAND_STEPS_SHARE)):
         steps = math.ceil(share * recipe.embedding_steps)
-        bundle.networks[name] = train_voice_net(DESIGNS[name], pieces, speakers, steps, work / f"{name}.pt")
+        bundle.networks[name] = train_voice_net(DESIGNS[name], pieces, recordings, steps, work / f"{name}.pt")
     with threadpool_limits(processes):
         fit_back_ends(Material(bundle, pieces, selection, recipe.features), recipe, recordings)
     return bundle

@@ -1,5 +1,6 @@
 """The embedding networks: causal stacks over log-mels, trained to tell speakers apart."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +12,21 @@ from torch.nn import functional
 from speakerd.engine.normalise import speech_mean, voice_view
 from speakerd.engine.spectrum import BANDS, NARROW_BANDS
 from speakerd.engine.units import BLOCK_FRAMES, WIDEBAND, Array, Floats
+from speakerd_models.training.corpus import Recording
 from speakerd_models.training.descent import descend
 from speakerd_models.training.eight_bits import to_eight_bits
 from speakerd_models.training.layers import Convolution, Dense, Memory, TimeDelay, export
 from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces
+from speakerd_models.training.pitch import shift_pitch
+from speakerd_models.training.selection import speaker_numbers
 from speakerd_models.training.sounds import Rng
 
 DIMENSIONS = 160
 STRIDE = 4
 BATCH = 64
-MARGIN, SCALE = 0.22, 30.0
+MARGIN, SCALE, PAIR_SCALE = 0.2, 24.0, 15.0
+HEAD_START = 0.25  # over the voices of other corpora and languages, so that little is gained by telling those apart
+PITCH_SPREAD = 0.06
 LONGEST_HISTORY_BLOCKS = 30
 TYPICAL_BLOCKS = 12
 
@@ -63,14 +69,20 @@ class VoiceNet(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Pools the mean and deviation of speech frames, and scores them by an additive-margin softmax."""
+    """Pools the mean and deviation of speech frames. Examples come in pairs of one voice.
 
-    def __init__(self, design: Design, voices: int) -> None:
+    An additive-margin softmax over all voices learns slowly, as each is seldom drawn. Matching the pairs of a batch
+    teaches from the first step.
+    """
+
+    def __init__(self, design: Design, origins: Array) -> None:
+        """`origins` holds a number for the corpus and language of each voice."""
         super().__init__()
         self.network = VoiceNet(design)
         self.norm = nn.BatchNorm1d(2 * design.pooled, affine=False)
         self.projection = nn.Linear(2 * design.pooled, DIMENSIONS, bias=False)
-        self.voices = nn.Parameter(torch.randn(voices, DIMENSIONS) * 0.1)
+        self.voices = nn.Parameter(torch.randn(len(origins), DIMENSIONS) * 0.025)
+        self._origins = torch.from_numpy(origins)
 
     def forward(self, frames: Tensor, speech: Tensor, voice: Tensor, margin: float) -> Tensor:
         (hidden,) = self.network(frames, Memory(None))
@@ -78,10 +90,18 @@ class Classifier(nn.Module):
         weights = weights / weights.sum(2, keepdim=True)
         mean = (weights @ hidden)[:, 0]
         deviation = ((weights @ hidden**2)[:, 0] - mean**2 + 1e-3).sqrt()
-        embedding = self.projection(functional.dropout(self.norm(torch.cat([mean, deviation], 1)), 0.1))
-        cosine = functional.normalize(embedding) @ functional.normalize(self.voices).T
+        pooled = functional.dropout(self.norm(torch.cat([mean, deviation], 1)), 0.1)
+        embedding = functional.normalize(self.projection(pooled))
+        cosine = embedding @ self.voices.T / self.voices.norm(dim=1)
+        cosine = cosine - HEAD_START * (self._origins[voice, None] != self._origins)
         cosine = cosine.scatter_add(1, voice[:, None], torch.full((len(voice), 1), -margin))
-        return functional.cross_entropy(SCALE * cosine, voice)
+        return functional.cross_entropy(SCALE * cosine, voice) + _pair_loss(embedding, voice)
+
+
+def _pair_loss(embedding: Tensor, voice: Tensor) -> Tensor:
+    (first, second), own = embedding.chunk(2), voice.chunk(2)[0]
+    matches, logits = functional.normalize((own[:, None] == own).float(), p=1), PAIR_SCALE * first @ second.T
+    return (functional.cross_entropy(logits, matches) + functional.cross_entropy(logits.T, matches)) / 2
 
 
 def _crop(mel: Array, speech: Array, blocks: int, rng: Rng) -> tuple[Floats, Array, Floats]:
@@ -100,7 +120,9 @@ def _crop(mel: Array, speech: Array, blocks: int, rng: Rng) -> tuple[Floats, Arr
 
 
 def _batch(pieces: Pieces, chosen: Array, blocks: int, bands: int, rng: Rng) -> tuple[Tensor, Tensor]:
-    crops = [_crop(pieces.noisier(i, rng)[:, :bands], pieces.speech[i], blocks, rng) for i in chosen]
+    pitches = np.exp(rng.normal(0, PITCH_SPREAD, len(chosen))).round(2)
+    spectra = (shift_pitch(pieces.noisier(i, rng), pitch) for i, pitch in zip(chosen, pitches, strict=True))
+    crops = [_crop(mel[:, :bands], pieces.speech[i], blocks, rng) for i, mel in zip(chosen, spectra, strict=True)]
     mel, speech, sums = (np.array(part) for part in zip(*crops, strict=True))
     views = [voice_view(mel[:, b], speech_mean(sums, mel[:, b], speech[:, b])) for b in range(blocks)]
     # Noise suppressors and compressors stretch or shrink the dynamic range, by a different amount in each band.
@@ -113,26 +135,37 @@ def _batch(pieces: Pieces, chosen: Array, blocks: int, bands: int, rng: Rng) -> 
     return torch.from_numpy(view), torch.from_numpy(speech.reshape(len(mel), -1)).float()
 
 
-def train_voice_net(design: Design, pieces: Pieces, speakers: Array, steps: int, checkpoint: Path) -> bytes:
-    """Return the network as ONNX. `speakers` holds a number for the speaker of each recording."""
+def _mate(voices: Array, piece: int, rng: Rng) -> int:
+    """Another piece of the same voice, if there is one."""
+    own = np.flatnonzero(voices == voices[piece])
+    return int(rng.choice(own[own != piece])) if len(own) > 1 else piece
+
+
+def train_voice_net(
+    design: Design, pieces: Pieces, recordings: Sequence[Recording], steps: int, checkpoint: Path
+) -> bytes:
+    """Return the network as ONNX."""
     spoken = np.array([speech.sum() for speech in pieces.speech])
     in_band = (design.bands == NARROW_BANDS) | (pieces.table["handset"] == WIDEBAND)
     usable = np.flatnonzero(in_band & (pieces.table["recording"] != NOBODY) & (spoken >= 2 * BLOCK_FRAMES))
     table = pieces.table[usable]
-    voices = speakers[table["recording"]] * len(SPEEDS) + table["speed"]
+    voices = speaker_numbers(recordings)[table["recording"]] * len(SPEEDS) + table["speed"]
+    origins, names = np.zeros(voices.max() + 1, int), [f"{each.corpus} {each.language}" for each in recordings]
+    origins[voices] = np.unique(names, return_inverse=True)[1][table["recording"]]
     # A voice is drawn by the square root of its amount of speech.
     chances = np.cumsum(spoken[usable] / np.sqrt(np.bincount(voices, spoken[usable])[voices]))
     torch.manual_seed(0)
-    model = Classifier(design, int(voices.max()) + 1).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = Classifier(design, origins).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss(rng: Rng, done: float) -> Tensor:
-        chosen = np.searchsorted(chances, rng.random(BATCH) * chances[-1])
-        blocks = 6 if done < 0.5 else 8 if done < 0.9 else 12
+        firsts = np.searchsorted(chances, rng.random(BATCH // 2) * chances[-1])
+        chosen = np.array([*firsts, *(_mate(voices, first, rng) for first in firsts)])
+        blocks = 6 if done < 0.85 else 10
         frames, speech = _batch(pieces, usable[chosen], blocks, design.bands, rng)
-        cost: Tensor = model(frames, speech, torch.from_numpy(voices[chosen]), MARGIN * min(1, done / 0.3))
+        cost: Tensor = model(frames, speech, torch.from_numpy(voices[chosen]), MARGIN * min(1, done / 0.6))
         return cost
 
-    descend(model, loss, steps, checkpoint, rate=3e-3, decay=0.1)
+    descend(model, loss, steps, checkpoint, rate=4e-3, decay=0.1)
     rng = np.random.default_rng(0)
     typical, _ = _batch(pieces, rng.choice(usable, BATCH), TYPICAL_BLOCKS, design.bands, rng)
     network = export(model.network, torch.zeros(2, BLOCK_FRAMES, design.bands), ["hidden"])
