@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -142,12 +141,8 @@ class Gmm(Adapted):
     def shifts(self, recordings: Sequence[Evidence]) -> Floats:
         """Less their part along the directions in which channels and pitch move the means."""
         shifts: Array = (self._scale * super().shifts(recordings)).ravel()
-        channels = self._channels
+        channels = self.arrays["channels"].astype(np.float32)  # too large to keep between enrolments
         return (shifts - (channels @ shifts) @ channels).reshape(self._means.shape) / self._scale
-
-    @cached_property
-    def _channels(self) -> Floats:
-        return self.arrays["channels"].astype(np.float32)
 
     def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
         if len(blocks := memo.unseen(heard.blocks)):
