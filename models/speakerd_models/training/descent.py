@@ -29,7 +29,8 @@ def _orthogonalise(update: Tensor) -> Tensor:
     return x if update.shape[0] <= update.shape[1] else x.T
 
 
-@threadpool_limits.wrap(1, "blas")  # numpy's idle threads would spin on the cores that PyTorch needs
+# numpy's idle threads would spin on the cores that PyTorch needs
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def descend(model: nn.Module, loss: Loss, steps: int, checkpoint: Path, rate: float, decay: float) -> None:
     """Train hidden matrices by orthogonalised momentum (Muon), which needs far fewer steps; the rest by AdamW."""
     named = dict(model.named_parameters())
