@@ -19,13 +19,20 @@ COOL_DOWN_SHARE = 0.6
 Loss = Callable[[Rng, float], Tensor]  # of a random batch, given how far training has got, from 0 to 1
 
 
+def short_floats() -> torch.autocast:
+    """Products in 16 bits, which halves their time on a CPU that has them and is far slower on any other."""
+    able = torch.cpu.get_capabilities()
+    return torch.autocast("cpu", enabled=bool(able.get("avx512_bf16") or able.get("amx_bf16")))
+
+
 def _orthogonalise(update: Tensor) -> Tensor:
     """Set all singular values near 1 by Newton-Schulz iteration."""
     x = update if update.shape[0] <= update.shape[1] else update.T
     x = x / (x.norm() + 1e-7)
-    for _ in range(5):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    with short_floats():
+        for _ in range(5):
+            gram = x @ x.T
+            x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x if update.shape[0] <= update.shape[1] else x.T
 
 

@@ -105,19 +105,9 @@ class Pieces:
             part for s, mel in zip(shards, spectra, strict=True) for part in _split(s["table"], mel)
         ]
         self.speech: Sequence[Array] = [part for shard in shards for part in _split(shard["table"], shard["speech"])]
-        self._sounds = np.flatnonzero((self.table["recording"] == NOBODY) & (self.table["handset"] != WIDEBAND))
 
     def spectra(self, piece: int) -> Floats:
         return torch.tensor(self.mel[piece]).float().numpy()  # many times faster than numpy's conversion
-
-    def noisier(self, piece: int, rng: Rng) -> Floats:
-        """A piece's spectra, at times with the power of a further sound added, so that few repeats are alike."""
-        mel = self.spectra(piece)
-        if rng.random() > 0.3 or not len(self._sounds):
-            return mel
-        power, sound = np.exp(mel), np.exp(self.spectra(rng.choice(self._sounds)))
-        sound = sound.take(np.arange(len(mel)) + rng.integers(len(sound)), axis=0, mode="wrap")
-        return np.log(power + sound * (power.mean() / sound.mean() * db(-rng.uniform(10, 28)) ** 2))
 
 
 def _split(table: Array, rows: Array) -> list[Array]:

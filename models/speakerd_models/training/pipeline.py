@@ -1,7 +1,6 @@
 """`speakerd train`: the stages in order. Each keeps its result in the work folder, and is skipped if that is there."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,10 +36,9 @@ from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
 from speakerd_models.training.prepare import prepare_all
 from speakerd_models.training.selection import Selection
 from speakerd_models.training.units import CMIN, Group, fit_tokenizer
-from speakerd_models.training.voice_net import DESIGNS, train_voice_net
+from speakerd_models.training.voice_net import train_voice_nets
 
 UNIT_PIECES = 400
-WIDEBAND_STEPS_SHARE = 2_500 / 14_000
 
 
 @dataclass(frozen=True)
@@ -134,10 +132,7 @@ def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, 
     torch.set_num_threads(processes)
     torch.set_flush_denormal(True)
     acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
-    bundle = Bundle({"acoustic": acoustic})
-    for name, share in (("embedding", 1), ("wideband", WIDEBAND_STEPS_SHARE)):
-        steps = math.ceil(share * recipe.embedding_steps)
-        bundle.networks[name] = train_voice_net(DESIGNS[name], pieces, recordings, steps, work / f"{name}.pt")
+    bundle = Bundle({"acoustic": acoustic} | train_voice_nets(pieces, recordings, recipe.embedding_steps, work))
     with threadpool_limits(processes):
         fit_back_ends(Material(bundle, pieces, selection, recipe.features), recipe, recordings)
     return bundle

@@ -1,62 +1,49 @@
 """The embedding networks: causal stacks over log-mels, trained to tell speakers apart."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speakerd.engine.normalise import speech_mean, voice_view
 from speakerd.engine.spectrum import BANDS, NARROW_BANDS
-from speakerd.engine.units import BLOCK_FRAMES, WIDEBAND, Array, Floats
+from speakerd.engine.units import BLOCK_FRAMES, Array
 from speakerd_models.training.corpus import Recording
-from speakerd_models.training.descent import descend
+from speakerd_models.training.descent import descend, short_floats
 from speakerd_models.training.eight_bits import to_eight_bits
 from speakerd_models.training.layers import Convolution, Dense, Memory, TimeDelay, export
-from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces
-from speakerd_models.training.pitch import shift_pitch
-from speakerd_models.training.selection import speaker_numbers
+from speakerd_models.training.pieces import Pieces
 from speakerd_models.training.sounds import Rng
+from speakerd_models.training.voice_examples import VoiceExamples
 
-DIMENSIONS = 160
+CHANNELS, WIDTH, POOLED, DIMENSIONS = 16, 192, 448, 160
 STRIDE = 4
 BATCH = 64
 MARGIN, SCALE, PAIR_SCALE = 0.2, 24.0, 15.0
 HEAD_START = 0.25  # over the voices of other corpora and languages, so that little is gained by telling those apart
-PITCH_SPREAD = 0.06
-LONGEST_HISTORY_BLOCKS = 30
+WIDEBAND_STEPS_SHARE = 0.06
 TYPICAL_BLOCKS = 12
 
 
-class Design(NamedTuple):
-    bands: int
-    channels: int  # of the first convolution
-    width: int
-    pooled: int
-
-
-DESIGNS = {"embedding": Design(NARROW_BANDS, 16, 192, 448), "wideband": Design(BANDS, 8, 128, 256)}
-
-
 class VoiceNet(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, bands: int) -> None:
         super().__init__()
-        bands, channels, width, pooled = design
+        self.bands = bands
         self.convolutions = nn.ModuleList(
             [
-                Convolution(1, channels, (2, 1)),
-                Convolution(channels, 2 * channels, (1, 2)),
-                Convolution(2 * channels, 2 * channels, (2, 1)),
-                Convolution(2 * channels, 3 * channels, (1, 2)),
-                Convolution(3 * channels, 3 * channels),
+                Convolution(1, CHANNELS, (2, 1)),
+                Convolution(CHANNELS, 2 * CHANNELS, (1, 2)),
+                Convolution(2 * CHANNELS, 2 * CHANNELS, (2, 1)),
+                Convolution(2 * CHANNELS, 3 * CHANNELS, (1, 2)),
+                Convolution(3 * CHANNELS, 3 * CHANNELS),
             ]
         )
-        self.inlet = Dense(3 * channels * bands // 4, width)
-        self.delays = nn.ModuleList([TimeDelay(width, dilation) for dilation in (1, 2, 3)])
-        self.outlet = Dense(width, pooled)
+        self.inlet = Dense(3 * CHANNELS * bands // 4, WIDTH)
+        self.delays = nn.ModuleList([TimeDelay(WIDTH, dilation) for dilation in (1, 2, 3)])
+        self.outlet = Dense(WIDTH, POOLED)
 
     def forward(self, frames: Tensor, memory: Memory) -> tuple[Tensor]:
         x = frames.unsqueeze(3)
@@ -75,17 +62,17 @@ class Classifier(nn.Module):
     teaches from the first step.
     """
 
-    def __init__(self, design: Design, origins: Array) -> None:
-        """`origins` holds a number for the corpus and language of each voice."""
+    def __init__(self, bands: int, origins: Array) -> None:
         super().__init__()
-        self.network = VoiceNet(design)
-        self.norm = nn.BatchNorm1d(2 * design.pooled, affine=False)
-        self.projection = nn.Linear(2 * design.pooled, DIMENSIONS, bias=False)
+        self.network = VoiceNet(bands).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.norm = nn.BatchNorm1d(2 * POOLED, affine=False)
+        self.projection = nn.Linear(2 * POOLED, DIMENSIONS, bias=False)
         self.voices = nn.Parameter(torch.randn(len(origins), DIMENSIONS) * 0.025)
         self._origins = torch.from_numpy(origins)
 
     def forward(self, frames: Tensor, speech: Tensor, voice: Tensor, margin: float) -> Tensor:
-        (hidden,) = self.network(frames, Memory(None))
+        with short_floats():
+            hidden = self.network(frames, Memory(None))[0].float()
         weights = speech.reshape(len(speech), 1, -1, STRIDE).sum(3) + 1e-4
         weights = weights / weights.sum(2, keepdim=True)
         mean = (weights @ hidden)[:, 0]
@@ -97,76 +84,39 @@ class Classifier(nn.Module):
         cosine = cosine.scatter_add(1, voice[:, None], torch.full((len(voice), 1), -margin))
         return functional.cross_entropy(SCALE * cosine, voice) + _pair_loss(embedding, voice)
 
+    def widened(self) -> "Classifier":
+        """A copy that also takes the upper band, and as yet gives it no weight."""
+        wide, weights = Classifier(BANDS, self._origins.numpy()), self.state_dict()
+        inlet, name = wide.network.inlet.linear.in_features, "network.inlet.linear.weight"
+        wide.load_state_dict(weights | {name: functional.pad(weights[name], (0, inlet - weights[name].shape[1]))})
+        return wide
+
 
 def _pair_loss(embedding: Tensor, voice: Tensor) -> Tensor:
-    (first, second), own = embedding.chunk(2), voice.chunk(2)[0]
-    matches, logits = functional.normalize((own[:, None] == own).float(), p=1), PAIR_SCALE * first @ second.T
-    return (functional.cross_entropy(logits, matches) + functional.cross_entropy(logits.T, matches)) / 2
+    """Each example has to pick its own voice from all the others of the batch."""
+    itself = torch.eye(len(voice), dtype=torch.bool)
+    matches = functional.normalize(((voice[:, None] == voice) & ~itself).float(), p=1)
+    return functional.cross_entropy((PAIR_SCALE * embedding @ embedding.T).masked_fill(itself, -100), matches)
 
 
-def _crop(mel: Array, speech: Array, blocks: int, rng: Rng) -> tuple[Floats, Array, Floats]:
-    """Some blocks that hold speech, with the normaliser's sums from a random stretch before them."""
-    frames = np.arange(rng.uniform(0, BLOCK_FRAMES), len(mel) - 1, rng.uniform(0.82, 1.2)).astype(int)  # a new tempo
-    frames = np.resize(frames, (max(1, len(frames) // BLOCK_FRAMES), BLOCK_FRAMES))
-    mel, speech = mel[frames], speech[frames]
-    spoken = np.flatnonzero(speech.any(axis=1) | ~speech.any())
-    start = rng.integers(max(1, len(spoken) - blocks + 1))
-    chosen = spoken.take(np.arange(start, start + blocks), mode="wrap")
-    sums = np.zeros((1, mel.shape[2] + 1), np.float32)
-    if rng.random() < 0.7:
-        before = spoken.take(np.arange(start - rng.integers(1, LONGEST_HISTORY_BLOCKS), start), mode="wrap")
-        speech_mean(sums, mel[before].reshape(1, -1, mel.shape[2]), speech[before].reshape(1, -1))
-    return mel[chosen], speech[chosen], sums[0]
-
-
-def _batch(pieces: Pieces, chosen: Array, blocks: int, bands: int, rng: Rng) -> tuple[Tensor, Tensor]:
-    pitches = np.exp(rng.normal(0, PITCH_SPREAD, len(chosen))).round(2)
-    spectra = (shift_pitch(pieces.noisier(i, rng), pitch) for i, pitch in zip(chosen, pitches, strict=True))
-    crops = [_crop(mel[:, :bands], pieces.speech[i], blocks, rng) for i, mel in zip(chosen, spectra, strict=True)]
-    mel, speech, sums = (np.array(part) for part in zip(*crops, strict=True))
-    views = [voice_view(mel[:, b], speech_mean(sums, mel[:, b], speech[:, b])) for b in range(blocks)]
-    # Noise suppressors and compressors stretch or shrink the dynamic range, by a different amount in each band.
-    waves = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, bands))
-    view = np.concatenate(views, axis=1) * np.exp(rng.normal(0, 0.07, (len(mel), 1, 4)) @ waves).astype(np.float32)
-    for example in view:
-        if rng.random() < 0.5:
-            low = rng.integers(bands)
-            example[:, low : low + rng.integers(1, 6)] = 0
-    return torch.from_numpy(view), torch.from_numpy(speech.reshape(len(mel), -1)).float()
-
-
-def _mate(voices: Array, piece: int, rng: Rng) -> int:
-    """Another piece of the same voice, if there is one."""
-    own = np.flatnonzero(voices == voices[piece])
-    return int(rng.choice(own[own != piece])) if len(own) > 1 else piece
-
-
-def train_voice_net(
-    design: Design, pieces: Pieces, recordings: Sequence[Recording], steps: int, checkpoint: Path
-) -> bytes:
-    """Return the network as ONNX."""
-    spoken = np.array([speech.sum() for speech in pieces.speech])
-    in_band = (design.bands == NARROW_BANDS) | (pieces.table["handset"] == WIDEBAND)
-    usable = np.flatnonzero(in_band & (pieces.table["recording"] != NOBODY) & (spoken >= 2 * BLOCK_FRAMES))
-    table = pieces.table[usable]
-    voices = speaker_numbers(recordings)[table["recording"]] * len(SPEEDS) + table["speed"]
-    origins, names = np.zeros(voices.max() + 1, int), [f"{each.corpus} {each.language}" for each in recordings]
-    origins[voices] = np.unique(names, return_inverse=True)[1][table["recording"]]
-    # A voice is drawn by the square root of its amount of speech.
-    chances = np.cumsum(spoken[usable] / np.sqrt(np.bincount(voices, spoken[usable])[voices]))
-    torch.manual_seed(0)
-    model = Classifier(design, origins).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _train(model: Classifier, examples: VoiceExamples, steps: int, checkpoint: Path, start: float) -> bytes:
+    """`start` is how far the margin and the length of crops have grown at the first step, from 0 to 1."""
 
     def loss(rng: Rng, done: float) -> Tensor:
-        firsts = np.searchsorted(chances, rng.random(BATCH // 2) * chances[-1])
-        chosen = np.array([*firsts, *(_mate(voices, first, rng) for first in firsts)])
-        blocks = 6 if done < 0.85 else 10
-        frames, speech = _batch(pieces, usable[chosen], blocks, design.bands, rng)
-        cost: Tensor = model(frames, speech, torch.from_numpy(voices[chosen]), MARGIN * min(1, done / 0.6))
+        done = start + (1 - start) * done
+        cost: Tensor = model(*examples.batch(BATCH, 6 if done < 0.85 else 10, rng), MARGIN * min(1, done / 0.6))
         return cost
 
-    descend(model, loss, steps, checkpoint, rate=4e-3, decay=0.1)
-    rng = np.random.default_rng(0)
-    typical, _ = _batch(pieces, rng.choice(usable, BATCH), TYPICAL_BLOCKS, design.bands, rng)
-    network = export(model.network, torch.zeros(2, BLOCK_FRAMES, design.bands), ["hidden"])
+    descend(model, loss, steps, checkpoint, rate=4e-3 * (1 - start), decay=0.1)
+    typical, *_ = examples.batch(BATCH, TYPICAL_BLOCKS, np.random.default_rng(0))
+    network = export(model.network, torch.zeros(2, BLOCK_FRAMES, model.network.bands), ["hidden"])
     return to_eight_bits(network, np.split(typical.numpy(), TYPICAL_BLOCKS, axis=1))
+
+
+def train_voice_nets(pieces: Pieces, recordings: Sequence[Recording], steps: int, work: Path) -> dict[str, bytes]:
+    """Return them as ONNX. Few pieces have an upper band, so `wideband` carries on from what `embedding` learnt."""
+    torch.manual_seed(0)
+    narrow, wide = (VoiceExamples(pieces, recordings, bands) for bands in (NARROW_BANDS, BANDS))
+    model, further = Classifier(NARROW_BANDS, narrow.origins), math.ceil(WIDEBAND_STEPS_SHARE * steps)
+    embedding = _train(model, narrow, steps, work / "embedding.pt", 0)
+    return {"embedding": embedding, "wideband": _train(model.widened(), wide, further, work / "wideband.pt", 0.6)}
