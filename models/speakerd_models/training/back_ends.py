@@ -28,6 +28,8 @@ FRAMES_PER_STATE_COMPONENT, FEWEST_STATE_COMPONENTS = 100, 16
 SNP_COHORT, SNP_COHORT_PIECES = 16, 3
 EMBEDDING_DIMENSIONS, EMBEDDING_COHORT, EMBEDDING_RIDGE = 256, 768, 0.7
 PITCH_STEP, PITCH_WEIGHT = 1.13, 0.5
+CALL_DIMENSIONS = 128  # weaker directions are lost in the noise of a few seconds
+CALL_PITCH_WEIGHT = 14  # a caller's pitch moves far when they laugh, quote someone or get cross
 IMPOSTORS_PER_HANDSET = 60
 
 Groups = Sequence[Sequence[Evidence]]  # each of one voice
@@ -121,6 +123,13 @@ def fit_snp(material: Material) -> Arrays:
     }
 
 
+def _pitch_scatter(material: Material, scorer: Embedding) -> Array:
+    """How the pooled statistics move with the pitch."""
+    plain, moved = (scorer.raw([(heard,) for heard in many]) for many in zip(*material.pitch_pairs, strict=True))
+    moves = (moved - plain)[plain.any(axis=1) & moved.any(axis=1)]
+    return np.asarray(moves.T @ moves / max(len(moves), 1))
+
+
 def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
     """LDA on the pooled statistics, which generalises better than the last layer that the network was trained with.
 
@@ -142,13 +151,9 @@ def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
         return None
     spread, (own, _) = pooled.std(axis=0) + 1e-3, group_means(pooled, labels)
     within = scatter((pooled - own) / spread, EMBEDDING_RIDGE)
-    plain, moved = map(raw, zip(*material.pitch_pairs, strict=True))
-    if (both := plain.any(axis=1) & moved.any(axis=1)).any():
-        within += PITCH_WEIGHT * scatter((moved - plain)[both] / spread)
-    projection, centre = (
-        discriminants(own / spread, within, EMBEDDING_DIMENSIONS) / spread[:, None],
-        cohort.mean(axis=0),
-    )
+    within += PITCH_WEIGHT * _pitch_scatter(material, scorer) / np.outer(spread, spread)
+    projection = discriminants(own / spread, within, EMBEDDING_DIMENSIONS) / spread[:, None]
+    centre = cohort.mean(axis=0)
     return {"centre": centre, "projection": projection, "cohort": ((cohort - centre) @ projection).astype(np.float16)}
 
 
@@ -159,8 +164,9 @@ def fit_seconds(material: Material) -> Arrays:
     seconds: list[list[Array]] = [sums.closed() if (sums := heard.states.get(Embedding.kind)) else [] for heard in each]
     rows, pieces = pool(np.array([row for own in seconds for row in own])), chosen.repeat(list(map(len, seconds)))
     within = scatter(rows - group_means(rows, pieces)[0], EMBEDDING_RIDGE)
+    within += CALL_PITCH_WEIGHT * _pitch_scatter(material, material.embeddings[0])
     voices = group_means(rows, material.selection.voices[pieces])[0]
-    return {"call_centre": rows.mean(axis=0), "call_projection": discriminants(voices, within, EMBEDDING_DIMENSIONS)}
+    return {"call_centre": rows.mean(axis=0), "call_projection": discriminants(voices, within, CALL_DIMENSIONS)}
 
 
 def fit_impostors(material: Material) -> Arrays:
