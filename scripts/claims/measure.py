@@ -14,7 +14,7 @@ from speakerd_models.evaluation.trials import read_trials
 from speakerd_models.training.corpus import audio_files, read_corpus
 from systems import fit_variants, score_all
 
-COPIES = 12
+COPIES = 9
 
 
 @click.command(help=__doc__)

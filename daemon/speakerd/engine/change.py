@@ -16,9 +16,9 @@ RECENT_S = (2, 3, 4, 6, 8, 12, 16, 24)  # the stretches that are tried, in the e
 LEAST_EARLIER_S, MOST_S = 4, 40
 DRIFT = 0.15  # the variance that no length averages out, over that of one second
 HABIT_SHARE = 0.75  # discounted, of a move in the ways that the earlier speech also varied
-CHANGE = 0.29  # the drop at which the earlier speech is taken to be someone else's
-DOUBT = 0.13  # the drop at which `accept` is withheld
-UNFIT = 0.16  # the drop at which a call is not enrolled from
+CHANGE = 0.32  # the drop at which the earlier speech is taken to be someone else's
+DOUBT = 0.15  # the drop at which `accept` is withheld
+UNFIT = 0.2  # the drop at which a call is not enrolled from
 
 
 @njit(cache=True, nogil=True, fastmath=True)

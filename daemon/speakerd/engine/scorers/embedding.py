@@ -131,7 +131,7 @@ class Embedding(Vectors):
 
 
 class Wideband(Embedding):
-    """A like network that also hears the upper band. It answers only if both stream and enrolment have one."""
+    """The same design with the upper band too. It answers only if both stream and enrolment have one."""
 
     kind = "wideband"
     bands = BANDS
