@@ -24,10 +24,10 @@ def test_a_network_streams_as_it_was_trained(name):
     torch = pytest.importorskip("torch", reason="the train extra is not installed")
     from speakerd_models.training.acoustic_net import AcousticNet
     from speakerd_models.training.layers import Memory, export
-    from speakerd_models.training.voice_net import DESIGNS, VoiceNet
+    from speakerd_models.training.voice_net import VoiceNet
 
     torch.manual_seed(0)
-    model, shape = (AcousticNet(), (3, 120, 88)) if name == "acoustic" else (VoiceNet(DESIGNS[name]), (3, 120, 40))
+    model, shape = (AcousticNet(), (3, 120, 88)) if name == "acoustic" else (VoiceNet(40), (3, 120, 40))
     blocks = (frames := torch.randn(shape)).split(BLOCK_FRAMES, dim=-2)
     expected = model.eval()(frames, Memory(None))
     network = Network(export(model, blocks[0][:2], [f"output {i}" for i in range(len(expected))]))
@@ -39,15 +39,15 @@ def test_a_network_streams_as_it_was_trained(name):
         np.testing.assert_allclose(np.concatenate(parts, axis=1), whole.detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["embedding", "wideband"])
-def test_a_network_in_eight_bits_stays_close_to_its_floats(name):
+@pytest.mark.parametrize("bands", [40, 48])
+def test_a_network_in_eight_bits_stays_close_to_its_floats(bands):
     torch = pytest.importorskip("torch", reason="the train extra is not installed")
     from speakerd_models.training.eight_bits import to_eight_bits
     from speakerd_models.training.layers import Memory, export
-    from speakerd_models.training.voice_net import DESIGNS, VoiceNet
+    from speakerd_models.training.voice_net import VoiceNet
 
     torch.manual_seed(0)
-    model, frames = VoiceNet(DESIGNS[name]), torch.randn(8, 160, DESIGNS[name].bands)
+    model, frames = VoiceNet(bands), torch.randn(8, 160, bands)
     for _ in range(30):  # for the batch norms to settle
         model(frames, Memory(None))
     (expected,), blocks = model.eval()(frames, Memory(None)), np.split(frames.numpy(), 8, axis=1)
@@ -58,6 +58,19 @@ def test_a_network_in_eight_bits_stays_close_to_its_floats(name):
 
     assert states[0].dtype == np.uint8
     assert np.std((streamed - expected.detach().numpy())[:, 20:]) < 0.1 * streamed.std()
+
+
+def test_the_wideband_network_starts_as_the_narrow_one():
+    torch = pytest.importorskip("torch", reason="the train extra is not installed")
+    from speakerd_models.training.layers import Memory
+    from speakerd_models.training.voice_net import Classifier
+
+    torch.manual_seed(0)
+    narrow, frames = Classifier(40, np.zeros(3, int)).eval(), torch.randn(2, 80, 48)
+    (expected,) = narrow.network(frames[..., :40], Memory(None))
+    (found,) = narrow.widened().eval().network(frames, Memory(None))
+
+    assert (found - expected).std() < 0.2 * expected.std()  # the top bands have new neighbours
 
 
 @needs_amr
