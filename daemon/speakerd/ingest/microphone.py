@@ -1,6 +1,7 @@
 """The microphone, through PortAudio."""
 
 import queue
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
@@ -14,6 +15,7 @@ from speakerd.errors import InputError
 
 RATE = WIDE_RATE
 CHUNK_S = 0.05
+BUFFER_S = 0.5  # that the device holds while nobody reads it
 STALLED_S = 2.0  # with no audio for this long, the device is taken to be gone
 RETRY_S = 0.5
 QUEUED_CHUNKS = 600
@@ -41,7 +43,7 @@ class Microphone:
     def _find(self) -> dict[str, Any]:
         try:
             return dict(self._portaudio.query_devices(self._name, "input"))
-        except (ValueError, self._portaudio.PortAudioError):
+        except ValueError, self._portaudio.PortAudioError:
             names = [repr(device["name"]) for device in self._portaudio.query_devices() if device["max_input_channels"]]
             wanted = f"no single microphone matches {self._name!r}" if self._name else "there is no default microphone"
             raise InputError(
@@ -57,18 +59,25 @@ class Microphone:
         for channels in (1, device["max_input_channels"]):  # ALSA hardware devices take only their own count
             try:
                 self._stream = self._portaudio.InputStream(
-                    rate, round(rate * CHUNK_S), device["index"], channels, "float32", callback=self._receive
+                    rate, round(rate * CHUNK_S), device["index"], channels, "float32", BUFFER_S
                 )
                 self._stream.start()
             except self._portaudio.PortAudioError as error:
                 failure = error
             else:
+                self._closing, self._reader = threading.Event(), threading.Thread(target=self._read, daemon=True)
+                self._reader.start()
                 return
         raise InputError(f"cannot open the microphone {device['name']!r}: {failure}")
 
-    def _receive(self, frames: Floats, *_: object) -> None:
-        with suppress(queue.Full):
-            self._queue.put_nowait(frames[:, 0].copy())
+    def _read(self) -> None:
+        """Take only what has arrived. If a device goes while PortAudio waits on it, that can loop and log for ever."""
+        with suppress(self._portaudio.PortAudioError):
+            while not self._closing.wait(CHUNK_S / 5):
+                while self._stream.read_available >= self._stream.blocksize:
+                    frames, _overflowed = self._stream.read(self._stream.blocksize)
+                    with suppress(queue.Full):
+                        self._queue.put_nowait(frames[:, 0].copy())
 
     def _reopen(self) -> Iterator[Floats]:
         """Give silence in real time until the device is back."""
@@ -85,7 +94,7 @@ class Microphone:
                 self._report("the microphone is back")
                 return
 
-    def chunks(self) -> Generator[Floats, None, None]:
+    def chunks(self) -> Generator[Floats]:
         with closing(self):
             while True:
                 try:
@@ -95,4 +104,6 @@ class Microphone:
                     yield from self._reopen()
 
     def close(self) -> None:
+        self._closing.set()
+        self._reader.join()
         self._stream.close(ignore_errors=True)
