@@ -142,3 +142,12 @@ def test_other_faults_are_named(tmp_path, write, clips):
             read_audio(make())
     with pytest.raises(InputError, match="longer than the limit"):
         read_audio(write(*clips["owner"]), longest_s=3)
+
+
+def test_tags_that_are_not_utf_8_do_no_harm(tmp_path, clips):
+    samples, rate = clips["owner"]
+    with soundfile.SoundFile(path := tmp_path / "call.wav", "w", rate, 1) as file:
+        file.title = "cafe"
+        file.write(samples)
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("cp1252"), 1))
+    assert len(read_audio(path).samples) == len(samples)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import zmq
 
@@ -10,12 +10,8 @@ from speakerd_client.client import AsyncAudioStream, AsyncClient, File
 from speakerd_client.events import Event
 from speakerd_client.subscription import AsyncSubscription
 
-P = ParamSpec("P")
-T = TypeVar("T")
-U = TypeVar("U")
 
-
-def _wrapped(
+def _wrapped[**P, T, U](
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]], wrap: Callable[[T], U]
 ) -> Callable[Concatenate[Any, P], U]:
     @functools.wraps(method)
@@ -29,7 +25,9 @@ def _wrapped(
     return run
 
 
-def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
+def _blocking[**P, T](
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
     return _wrapped(method, lambda result: result)
 
 

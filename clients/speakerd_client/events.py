@@ -46,7 +46,7 @@ class Event:
     packets: dict[str, int] | None = None  # of an RTP stream: received, lost and duplicates
 
     @classmethod
-    def from_map(cls, keys: Mapping[str, Any]) -> "Event":
+    def from_map(cls, keys: Mapping[str, Any]) -> Event:
         """Keys that a later daemon adds are passed over."""
         return cls(**{name: keys[name] for name in _NAMES if name in keys})
 

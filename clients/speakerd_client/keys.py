@@ -13,11 +13,11 @@ class Keys(NamedTuple):
     server: str
 
     @classmethod
-    def read(cls, path: Path) -> "Keys":
+    def read(cls, path: Path) -> Keys:
         try:
             keys = cls(**json.loads(path.read_bytes()))
             if all(len(each) == 40 and each.isascii() for each in keys):
                 return keys
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             pass
         raise DaemonError(f"{path} is not a key file from `speakerd keys add`")

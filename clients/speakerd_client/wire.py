@@ -9,7 +9,7 @@ from speakerd_client.keys import Keys
 
 
 class Wire:
-    def __init__(self, context: "zmq.Context[Any]", kind: int, keys: Keys | None) -> None:
+    def __init__(self, context: zmq.Context[Any], kind: int, keys: Keys | None) -> None:
         self.socket = socket = context.socket(kind)
         socket.linger = 0
         socket.immediate = kind == zmq.DEALER  # writable only while connected, which shows whether the daemon is there

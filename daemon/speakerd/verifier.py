@@ -50,7 +50,7 @@ class Verifier:
         self._voices[name] = voice = self.judge.engine.enrol(heard)
         self.roster.everyone.put(name, voice.vector)
 
-    def open(self, rate: int, claim: str | None = None) -> "Call":
+    def open(self, rate: int, claim: str | None = None) -> Call:
         """A live stream. With no claim it is compared with everyone enrolled."""
         if claim is not None and claim not in self._voices:
             raise InputError(f"nobody is enrolled as {claim!r}")

@@ -9,17 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 PLAIN_PROGRESS_S = 30
 
 
-def progress(items: Iterable[Job], label: str, total: int) -> Iterator[Job]:
+def progress[Job](items: Iterable[Job], label: str, total: int) -> Iterator[Job]:
     """Show a bar on a terminal, and a line now and then in a log."""
     if sys.stdout.isatty():
         yield from track(items, label, total=total)
@@ -38,7 +35,9 @@ def _start_worker() -> None:
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # for the libraries that are yet to be loaded
 
 
-def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], label: str, processes: int) -> Iterator[Result]:
+def run_jobs[Job, Result](
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str, processes: int
+) -> Iterator[Result]:
     """Yield `work(job)` for each job, in order."""
     if processes == 1 or len(jobs) <= 1:
         yield from progress(map(work, jobs), label, len(jobs))

@@ -77,7 +77,7 @@ class Plan(NamedTuple):
     counted: range  # when the CPU's work is counted; at its end all calls stop
 
     @classmethod
-    def of(cls, count: int, seconds: float, arriving: bool) -> "Plan":
+    def of(cls, count: int, seconds: float, arriving: bool) -> Plan:
         length = round(seconds / PACKET_S)
         if not arriving:
             delays = [n // SLOTS * 13 % STAGGER_PACKETS for n in range(count)]

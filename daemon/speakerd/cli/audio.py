@@ -23,7 +23,7 @@ LIVE_CHUNK_S = 0.25
 
 class Source(NamedTuple):
     rate: int
-    chunks: Iterator["Floats"]
+    chunks: Iterator[Floats]
 
 
 def one_of(files: bool, mic: bool) -> None:
@@ -31,10 +31,10 @@ def one_of(files: bool, mic: bool) -> None:
         raise click.UsageError("give either a file or --mic")
 
 
-def from_file(audio: "Audio", speed: float | None = None) -> Source:
+def from_file(audio: Audio, speed: float | None = None) -> Source:
     """As fast as it is taken, or at `speed` times real time."""
 
-    def chunks() -> Iterator["Floats"]:
+    def chunks() -> Iterator[Floats]:
         size, started = round((LIVE_CHUNK_S if speed else FILE_CHUNK_S) * audio.rate), time.monotonic()
         for first in range(0, len(audio.samples), size):
             if speed:
@@ -44,7 +44,7 @@ def from_file(audio: "Audio", speed: float | None = None) -> Source:
     return Source(audio.rate, chunks())
 
 
-def read(path: Path, channel: int | None, rtp_payloads: Sequence[str] = (), **limit: float) -> "Audio":
+def read(path: Path, channel: int | None, rtp_payloads: Sequence[str] = (), **limit: float) -> Audio:
     """An audio file, or a call in a packet capture."""
     if path.suffix.lower() in CAPTURE_SUFFIXES:
         from speakerd.ingest.capture import read_capture
@@ -56,7 +56,7 @@ def read(path: Path, channel: int | None, rtp_payloads: Sequence[str] = (), **li
     return read_audio(path, channel, **limit)
 
 
-def from_standard_input(rate: int | None, encoding: "Encoding") -> Source:
+def from_standard_input(rate: int | None, encoding: Encoding) -> Source:
     """Raw mono samples, passed on as they come."""
     from speakerd.ingest.pcm import Format, decode
 
@@ -64,7 +64,7 @@ def from_standard_input(rate: int | None, encoding: "Encoding") -> Source:
         raise click.UsageError("raw audio on standard input needs --rate")
     form = Format(rate, encoding)
 
-    def chunks() -> Iterator["Floats"]:
+    def chunks() -> Iterator[Floats]:
         pcm, first = b"", True
         while more := os.read(sys.stdin.fileno(), round(FILE_CHUNK_S * form.bytes_per_s)):
             if first and more.startswith(FILE_MARKS):
@@ -83,7 +83,7 @@ def from_microphone(device: str | None, longest_s: float, prompt: str) -> Source
     microphone = Microphone(device, lambda message: click.echo(message, err=True))
     click.echo(prompt, err=True)
 
-    def chunks() -> Iterator["Floats"]:
+    def chunks() -> Iterator[Floats]:
         count = 0
         for chunk in microphone.chunks():
             yield chunk

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LEAST_FREE_BYTES = 100 << 20
 
 
-def _bundle(settings: "Settings") -> str:
+def _bundle(settings: Settings) -> str:
     from speakerd.service.reload import judge_for
     from speakerd_models.bundle import load_bundle
     from speakerd_models.demo import rehearsal
@@ -33,7 +33,7 @@ def _bundle(settings: "Settings") -> str:
     return f"{settings.bundle or 'the shipped one'} enrols speech with {', '.join(engine.scorers)}"
 
 
-def _store(settings: "Settings") -> str:
+def _store(settings: Settings) -> str:
     from speakerd.store.database import Store
     from speakerd.store.file import FILE_NAME
 
@@ -54,7 +54,7 @@ def _store(settings: "Settings") -> str:
         return f"{path} is whole and {kind}, with {store.count('')[0]} enrolled and {free >> 20:,} MB free"
 
 
-def _microphone(settings: "Settings") -> str:
+def _microphone(settings: Settings) -> str:
     from speakerd.ingest.microphone import Microphone
 
     try:
@@ -67,7 +67,7 @@ def _microphone(settings: "Settings") -> str:
     return "it gives sound" if peak else "it opens, but gives only silence; is it muted?"
 
 
-def _sockets(settings: "Settings") -> str:
+def _sockets(settings: Settings) -> str:
     from speakerd.ingest.addresses import Address, listening_socket
     from speakerd.service.current import Current
     from speakerd.service.sockets import uses_curve

@@ -54,7 +54,7 @@ serving_options = options.together(
 )
 
 
-def settings_of(given: dict[str, Any]) -> "Settings":
+def settings_of(given: dict[str, Any]) -> Settings:
     from speakerd.service.settings import Settings
 
     bundle = options.bundle_in_use(given["bundle"], given["data_dir"])
@@ -75,7 +75,7 @@ def serve(context: click.Context, /, log_level: str, **_: Any) -> None:
     from speakerd_models.bundle import load_bundle
     from speakerd_models.demo import rehearsal
 
-    def configure() -> "tuple[Settings, Bundle]":
+    def configure() -> tuple[Settings, Bundle]:
         try:
             settings = settings_of(serve.make_context("serve", sys.argv[2:], context.parent).params)
         except click.ClickException as error:

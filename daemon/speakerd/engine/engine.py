@@ -150,7 +150,7 @@ class Engine:
         if normed and self._normed:
             norms[..., [scorer.normed for scorer in self.scorers.values()]] = self._norms(models)
         handsets = np.sum([handset_posteriors(heard.handset_logits()) * heard.speech_s for heard in spoken], axis=0)
-        return Voice(models, norms, speech_s, handsets / speech_s)
+        return Voice(models, norms, speech_s, np.divide(handsets, speech_s, dtype=np.float32))
 
     def _norms(self, models: dict[str, Arrays]) -> Floats:
         impostors, summaries = self._impostors

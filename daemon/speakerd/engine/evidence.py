@@ -56,7 +56,7 @@ class Tape:
         self.first = max(self.first, index)
         self.end = max(self.end, index)
 
-    def unseen(self, source: "Tape") -> Array:
+    def unseen(self, source: Tape) -> Array:
         """For a tape with one row for each of `source`: the source rows that it lacks."""
         if source.first > self.first:
             self.forget_before(source.first)

@@ -26,7 +26,7 @@ class Voice:
         return msgspec.msgpack.encode((self.models, self.norms, self.speech_s, self.handsets), enc_hook=plain)
 
     @classmethod
-    def from_bytes(cls, packed: bytes) -> "Voice":
+    def from_bytes(cls, packed: bytes) -> Voice:
         def array(kind: str, shape: list[int], content: bytes) -> Array:
             return np.frombuffer(content, kind).reshape(shape).copy()  # read-only, it would need kernels of its own
 

@@ -22,7 +22,7 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         host, _, port = text.rpartition(":")
         host = "127.0.0.1" if host == "localhost" else host.strip("[]")
         try:

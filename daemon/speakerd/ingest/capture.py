@@ -35,7 +35,7 @@ class Flow:
         self.problem: str | None = None
         self.sender = Sender(self._open, payloads)
 
-    def _open(self, form: Format) -> "Flow":
+    def _open(self, form: Format) -> Flow:
         self.restart(form)
         return self
 
@@ -69,7 +69,7 @@ def datagrams(path: Path) -> Iterator[tuple[float, str, bytes]]:
                     ends = [(ip.src, udp.sport), (ip.dst, udp.dport)]
                     route = " to ".join(str(Address(str(ipaddress.ip_address(host)), port)) for host, port in ends)
                     yield float(when), route, bytes(udp.data)
-        except (ValueError, dpkt.UnpackError, struct.error):
+        except ValueError, dpkt.UnpackError, struct.error:
             raise InputError(f"{path}: not a packet capture, or cut off") from None
 
 

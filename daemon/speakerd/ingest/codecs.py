@@ -23,7 +23,7 @@ class Codec(NamedTuple):
     channels: int = 1
 
     @classmethod
-    def parse(cls, text: str) -> "Codec":
+    def parse(cls, text: str) -> Codec:
         name, *numbers = text.lower().split("/")
         if name not in _RAW | _COMPRESSED or len(numbers) > 2 or not all(each.isdecimal() for each in numbers):
             raise InputError(f"{text!r} is not one of PCMU, PCMA, G722, opus or L16/RATE")
@@ -32,7 +32,7 @@ class Codec(NamedTuple):
             raise InputError(f"{text!r} needs a sample rate and at most two channels, as in L16/16000")
         return codec
 
-    def decoder(self) -> "Decoder":
+    def decoder(self) -> Decoder:
         return _Raw(self) if self.name in _RAW else _Compressed(*_COMPRESSED[self.name])
 
 

@@ -46,26 +46,26 @@ def decode_audio(file: BinaryIO, channel: int | None, longest_s: float) -> Audio
 def _decode(file: BinaryIO, longest_s: float) -> tuple[Floats, int]:
     _check_complete(file)
     try:
-        container = av.open(file, "r", options={"format_whitelist": FORMATS}, metadata_errors="ignore")
-    except (av.FFmpegError, ValueError, OSError):
+        container = av.open(file, "r", options={"format_whitelist": FORMATS})
+    except av.FFmpegError, ValueError, OSError:
         raise InputError("not an audio file in a known format, or cut off before its index") from None
     with container:
         if not container.streams.audio:
             raise InputError("it holds no audio")
         stream = container.streams.audio[0]
-        if not stream.codec_context:
+        if not stream.cctx:
             raise InputError("its codec is not supported")
-        if not LOWEST_RATE <= stream.rate <= HIGHEST_RATE:
-            raise InputError(f"its sample rate, {stream.rate} Hz, is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+        if not LOWEST_RATE <= (own_rate := stream.cctx.rate) <= HIGHEST_RATE:
+            raise InputError(f"its sample rate, {own_rate} Hz, is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
         declared_s = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0.0
-        rate, chunks, count = engine_rate(stream.rate), [], 0
+        rate, chunks, count = engine_rate(own_rate), [], 0
         try:
             for chunk in _chunks(container, stream, rate):
                 chunks.append(chunk)
                 count += len(chunk)
                 if count > longest_s * rate:
                     raise InputError(f"it is longer than the limit of {longest_s / 60:g} minutes")
-        except (av.FFmpegError, ValueError):
+        except av.FFmpegError, ValueError:
             raise InputError("the file is cut off or damaged") from None
         # The length of a raw AAC, or of an MP3 without a header frame, is only a guess from its bit rate.
         exact = container.format.name not in ("aac", "amr", "mp3") or stream.start_time
@@ -81,9 +81,9 @@ def _decode(file: BinaryIO, longest_s: float) -> tuple[Floats, int]:
 
 
 def _chunks(container: av.container.InputContainer, stream: av.AudioStream, rate: int) -> Iterator[Floats]:
-    floats = av.AudioResampler("flt", stream.layout, stream.rate, frame_size=1 << 15)
-    count = stream.channels
-    resampler = soxr.ResampleStream(stream.rate, rate, count)
+    floats = av.AudioResampler("flt", stream.cctx.layout, stream.cctx.rate, frame_size=1 << 15)
+    count = stream.cctx.channels
+    resampler = soxr.ResampleStream(stream.cctx.rate, rate, count)
     for decoded in chain(container.decode(stream), [None]):
         for frame in floats.resample(decoded):
             yield resampler.resample_chunk(frame.to_ndarray().reshape(-1, count))

@@ -1,7 +1,7 @@
 """From a request's bytes to its reply, whatever carried it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import structlog
@@ -11,11 +11,10 @@ from speakerd.service.access import Caller
 from speakerd.service.requests import Request
 
 log = structlog.get_logger()
-R = TypeVar("R", bound=Request)
 Reply = dict[str, Any]
 
 
-async def answer(decode: Callable[[], R], caller: Caller, handle: Callable[[R], Awaitable[Reply]]) -> Reply:
+async def answer[R: Request](decode: Callable[[], R], caller: Caller, handle: Callable[[R], Awaitable[Reply]]) -> Reply:
     try:
         request = decode()
         if not caller.roles & {"admin", *request.roles}:

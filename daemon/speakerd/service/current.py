@@ -52,11 +52,11 @@ class Current:
             for name in (SWITCH_TOKEN_FILE, CONSOLE_TOKEN_FILE)
         )
 
-    def successor(self, settings: Settings) -> "Current":
+    def successor(self, settings: Settings) -> Current:
         changed = [key for key in NEED_RESTART if getattr(settings, key) != getattr(self.settings, key)]
         if changed := changed or ["tls_cert"] * (bool(settings.tls_cert) != bool(self.tls)):
             raise InputError(f"a change of {changed[0]} needs a restart, so nothing was reloaded")
         return Current(settings)
 
-    def become(self, successor: "Current") -> None:
+    def become(self, successor: Current) -> None:
         vars(self).update(vars(successor))

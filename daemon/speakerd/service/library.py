@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import structlog
 
@@ -27,7 +27,6 @@ from speakerd.store.database import Store
 from speakerd.store.records import Built, Recording, Speaker
 
 log = structlog.get_logger()
-T = TypeVar("T")
 EXPIRE_EVERY_S = 1.0
 NICENESS = 10
 
@@ -64,7 +63,7 @@ class Library:
         for thread in (self._prompt, self._polite):
             thread.shutdown(cancel_futures=True)
 
-    async def _change(self, work: Callable[[], T]) -> T:
+    async def _change[T](self, work: Callable[[], T]) -> T:
         def alone() -> T:
             with self._changing:
                 return work()

@@ -35,7 +35,7 @@ class Measured(NamedTuple):
     calls: Array  # [followed trials, CALL_SECONDS]
     scorers: tuple[str, ...]
 
-    def where(self, kept: Array) -> "Measured":
+    def where(self, kept: Array) -> Measured:
         calls = self.calls[kept[self.followed]]
         return Measured(self.looks[kept], self.targets[kept], self.followed[kept], calls, self.scorers)
 

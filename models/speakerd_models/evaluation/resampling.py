@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, value: float, resampled: Array) -> "Estimate":
+    def of(cls, value: float, resampled: Array) -> Estimate:
         usable = resampled[np.isfinite(resampled)]
         return cls(value, *(np.percentile(usable, [2.5, 97.5]).tolist() if len(usable) else (np.nan, np.nan)))
 

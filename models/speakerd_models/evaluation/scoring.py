@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from speakerd_models.bundle import load_bundle
 from speakerd_models.evaluation.trials import TrialSet
 from speakerd_models.jobs import run_jobs
 
-T = TypeVar("T")
 BATCH = 24
 NORMS: tuple[Norm, ...] = get_args(Norm)
 
@@ -124,7 +123,7 @@ def _test(
     return looks
 
 
-def _batches(jobs: list[T], processes: int) -> list[list[T]]:
+def _batches[T](jobs: list[T], processes: int) -> list[list[T]]:
     size = min(BATCH, -(-len(jobs) // processes))
     return [jobs[first : first + size] for first in range(0, len(jobs), size)]
 

@@ -24,7 +24,7 @@ class TrialSet:
     def path(self, row: Row) -> Path:
         return self.folder / row["path"]
 
-    def where(self, kept: Array) -> "TrialSet":
+    def where(self, kept: Array) -> TrialSet:
         return replace(self, rows=[self.rows[n] for n in np.flatnonzero(kept)], pairs=self.pairs[kept])
 
     def targets(self) -> Array:

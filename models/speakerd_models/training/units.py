@@ -25,7 +25,7 @@ class Group(NamedTuple):
     sex: str
 
     @classmethod
-    def parse(cls, text: str) -> "Group":
+    def parse(cls, text: str) -> Group:
         name, equals, choice = text.partition("=")
         if not equals:
             raise InputError(f"{text!r} is not NAME=LANGUAGES:SEX, such as romance=fr,it,es or women=:f")

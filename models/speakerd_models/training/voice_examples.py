@@ -61,7 +61,7 @@ class VoiceExamples:
             decay, gain = rng.uniform(0.55, 0.9), db(-rng.uniform(0, 12)) ** 2
             power += signal.lfilter(*np.array([[0, gain * (1 - decay)], [1, -decay]], np.float32), power, axis=0)
         if rng.random() < NOISE_SHARE and len(self._sounds):
-            sound = np.exp(self._pieces.spectra(rng.choice(self._sounds))[:, : self._bands])
+            sound = np.exp(self._pieces.spectra(int(rng.choice(self._sounds)))[:, : self._bands])
             sound = sound.take(np.arange(len(power)) + rng.integers(len(sound)), axis=0, mode="wrap")
             power += sound * (power.mean() / sound.mean() * db(-rng.uniform(10, 28)) ** 2)
         return shift_pitch(np.log(power), np.exp(rng.normal(0, PITCH_SPREAD)).round(2))

@@ -64,7 +64,7 @@ class Classifier(nn.Module):
 
     def __init__(self, bands: int, origins: Array) -> None:
         super().__init__()
-        self.network = VoiceNet(bands).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = VoiceNet(bands).to(memory_format=torch.channels_last)
         self.norm = nn.BatchNorm1d(2 * POOLED, affine=False)
         self.projection = nn.Linear(2 * POOLED, DIMENSIONS, bias=False)
         self.voices = nn.Parameter(torch.randn(len(origins), DIMENSIONS) * 0.025)
@@ -84,7 +84,7 @@ class Classifier(nn.Module):
         cosine = cosine.scatter_add(1, voice[:, None], torch.full((len(voice), 1), -margin))
         return functional.cross_entropy(SCALE * cosine, voice) + _pair_loss(embedding, voice)
 
-    def widened(self) -> "Classifier":
+    def widened(self) -> Classifier:
         """A copy that also takes the upper band, and as yet gives it no weight."""
         wide, weights = Classifier(BANDS, self._origins.numpy()), self.state_dict()
         inlet, name = wide.network.inlet.linear.in_features, "network.inlet.linear.weight"

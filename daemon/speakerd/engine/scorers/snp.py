@@ -200,7 +200,7 @@ class Snp(Scorer):
         count, tape = len(self.arrays["cohort_sizes"]), f"{self.name} cohort"
         cohort = np.array([self._distances(heard, self._cohort, count, heard.tapes[tape]) for heard in many])
         answered = np.isfinite(cohort).sum(axis=1, keepdims=True, dtype=np.float32)
-        return np.nansum(cohort, axis=1, keepdims=True) / np.where(answered, answered, np.nan)
+        return np.divide(np.nansum(cohort, axis=1)[:, None], np.where(answered, answered, np.nan), dtype=np.float32)
 
     def score(self, heard: Evidence, summary: Floats, model: Arrays, memo: Tape) -> float:
         return float(summary[0] - self._distances(heard, model, 1, memo)[0])
