@@ -28,6 +28,7 @@ from speakerd_models.training.sounds import Sounds, unit
 
 rng = np.random.default_rng(1)
 ENROLMENT_S, CALL_S, LONG_CALL_S, REPLAY_S, TAKEOVER_S = 30, 30, 120, 10, 15
+LONG_START_S = 90
 FALSE_CHANGES, DOUBTED_LOOKS = 0.015, 0.02  # the shares of calls and of looks that the two thresholds aim at
 BATCH, LINES_EACH = 50, 2
 
@@ -77,8 +78,8 @@ def share(label, flags):
     print(f"{label}: {count} of {len(flags)} ({count / len(flags):.1%})", flush=True)
 
 
-def delay(looks, happened):
-    return min((look.audio_s - CALL_S for look in looks if look.audio_s > CALL_S and happened(look)), default=np.inf)
+def delay(looks, happened, start_s=CALL_S):
+    return min((look.audio_s - start_s for look in looks if look.audio_s > start_s and happened(look)), default=np.inf)
 
 
 def delays(label, times):
@@ -86,20 +87,27 @@ def delays(label, times):
     print(f"{label}, of {len(times)}: median {np.median(times):.1f} s", *shares, sep=", ", flush=True)
 
 
+def takeover(row, rows, start_s):
+    second = rng.choice(
+        [r for r in rows if r["sex"] == row["sex"] and r["fold"] == row["fold"] and r["speaker"] != row["speaker"]]
+    )
+    start = np.resize(row["audio"], start_s * NARROW_RATE)
+    return line(np.r_[unit(start), unit(seconds(second["audio"], TAKEOVER_S))]), row["speaker"]
+
+
 def speaker_change(bundle, roster, rows, others):
     """The thresholds are judged as shipped, and as chosen anew without the fold of each call's first speaker."""
     long = [row for row in rows if len(row["audio"]) >= LONG_CALL_S * NARROW_RATE] * LINES_EACH
     calls = [(line(seconds(row["audio"], LONG_CALL_S)), row["speaker"] if row["other"] else "") for row in long]
-    takeovers, others = [], others * LINES_EACH
-    for row in others:
-        second = rng.choice(
-            [r for r in rows if r["sex"] == row["sex"] and r["fold"] == row["fold"] and r["speaker"] != row["speaker"]]
-        )
-        start = np.resize(row["audio"], CALL_S * NARROW_RATE)
-        takeovers.append((line(np.r_[unit(start), unit(seconds(second["audio"], TAKEOVER_S))]), row["speaker"]))
+    others = others * LINES_EACH
+    takeovers = [takeover(row, rows, CALL_S) for row in others]
+    late_takeovers = [takeover(row, rows, LONG_START_S) for row in long]
     unalerted = Engine(bundle, change_drop=np.inf)
     alone = list(zip(long, follow(unalerted, roster, calls), strict=True))
-    taken = list(zip(others, follow(unalerted, roster, takeovers), strict=True))
+    taken = {
+        CALL_S: list(zip(others, follow(unalerted, roster, takeovers), strict=True)),
+        LONG_START_S: list(zip(long, follow(unalerted, roster, late_takeovers), strict=True)),
+    }
     share("replay, in owners' calls", [named(own, "replay") for row, own in alone if row["other"]])
 
     def chosen(without=None):
@@ -115,8 +123,9 @@ def speaker_change(bundle, roster, rows, others):
         share(f"{label}: one-speaker calls", list(map(any, over)))
         share(f"{label}: their looks", np.hstack(over))
         share(f"{label}: their first {ENROLMENT_S} s", [any(own[: ENROLMENT_S * BLOCKS_PER_S]) for own in over])
-        times = [delay(own, lambda look, least=limits[row["fold"]]: look.drop >= least) for row, own in taken]
-        delays(f"{label}: takeovers", times)
+        for start_s, played in taken.items():
+            times = [delay(own, lambda x, least=limits[row["fold"]]: x.drop >= least, start_s) for row, own in played]
+            delays(f"{label}: takeovers after {start_s} s", times)
     alerted = follow(Engine(bundle), roster, takeovers)
     accepted = [own for own in alerted if [look.accepted for look in own if look.audio_s <= CALL_S][-1]]
     delays("shipped, accept withdrawn", [delay(own, lambda look: not look.accepted) for own in accepted])

@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from speakerd.engine.change import DRIFT, HABIT_SHARE, LEAST_EARLIER_S, RECENT_S, greatest_drop
+from speakerd.engine.change import DRIFT, HABIT_SHARE, LEAST_EARLIER_S, OUTBURST_SHARE, RECENT_S, UNSEEN, greatest_drop
 from speakerd.engine.units import Audio
 from speakerd_client import DaemonError
 from speakerd_models.training.codecs import round_trip
@@ -129,7 +129,7 @@ def test_a_speaker_is_enrolled_from_a_live_call(daemon, client, clips):
     client.delete("caller")
 
 
-@pytest.mark.parametrize("count", [1, 5, 6, 20, 40])
+@pytest.mark.parametrize("count", [1, 5, 6, 20, 64])
 def test_the_change_kernel_agrees_with_plain_numpy(count):
     rng = np.random.default_rng(count)
     units, weights = rng.normal(0.2, 1, (count, 50)), rng.uniform(20, 80, count)
@@ -143,7 +143,8 @@ def test_the_change_kernel_agrees_with_plain_numpy(count):
         variance = np.trace(np.cov(units[old].T, aweights=earlier))
         habits = units[old].T @ units[old]
         habitual = move @ habits @ np.linalg.solve(habits + np.eye(50), move)
-        return (move @ move - chance * variance - HABIT_SHARE * habitual) / np.sqrt(chance + DRIFT)
+        counted = (move @ move - chance * variance - HABIT_SHARE * habitual) * (OUTBURST_SHARE if seconds == 2 else 1)
+        return counted / np.sqrt(chance + DRIFT + UNSEEN * earlier @ earlier)
 
     tried = [(drop(seconds), seconds) for seconds in RECENT_S if count - seconds >= LEAST_EARLIER_S]
     rows = (units * weights[:, None]).astype(np.float32)

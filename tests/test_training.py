@@ -128,6 +128,9 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
     for row in [row for row in rows if row["corpus"] == "librispeech" and 12 < float(row["seconds"]) < 16][:12]:
         (folder := tmp_path / "voices" / row["speaker"]).mkdir(parents=True)
         (folder / "reading.opus").symlink_to(speech / row["path"])
+    for row in [row for row in rows if row["corpus"] == "librispeech" and 30 < float(row["seconds"]) < 40][:2]:
+        (folder := tmp_path / "stories" / row["speaker"]).mkdir(parents=True)
+        (folder / "story.opus").symlink_to(speech / row["path"])
     out, work = tmp_path / "bundle", tmp_path / "bundle.work"
     sizes = ["--copies", "6", "--components", "16", "--acoustic-steps", "120", "--embedding-steps", "10"]
     (music := tmp_path / "music").mkdir()
@@ -137,6 +140,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
         8_000,
     )
     sizes += ["--features", "44", "--state-components", "16", "--tokenizer", "everyone=", "--music", music]
+    sizes += ["--expressive", tmp_path / "stories"]
     arguments = ["train", tmp_path / "voices", out, *sizes, "--processes", "1"]
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
@@ -149,7 +153,8 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
     assert second.returncode == 0, second.stderr
     assert "scoring: " in second.stdout
     assert not any(stage in second.stdout for stage in ("reading", "simulating", "aligning", "the acoustic network"))
-    assert json.loads((out / "manifest.json").read_text())["recipe"]["speakers"] == 9
+    recipe = json.loads((out / "manifest.json").read_text())["recipe"]
+    assert (recipe["speakers"], recipe["expressive_recordings"]) == (9, 2)
     assert (load_bundle(out).arrays["fusion"]["peak_llrs"] >= load_bundle().arrays["fusion"]["peak_llrs"]).all()
     assert run("enroll", "owner", CLIPS["enrolment"], "--bundle", out).returncode == 0
     own, other = (run("verify", "owner", CLIPS[clip], "--json", "--bundle", out) for clip in ("owner", "impostor"))

@@ -17,6 +17,12 @@ from speakerd.errors import InputError
 @click.option("--noise", type=options.PATH, multiple=True, help="A folder of noise recordings. Repeatable.")
 @click.option("--music", type=options.PATH, multiple=True, help="A folder of music. Repeatable.")
 @click.option(
+    "--expressive",
+    type=options.PATH,
+    multiple=True,
+    help="Speech, given like SOURCE, in which each speaker changes their manner: for speaker change. Repeatable.",
+)
+@click.option(
     "--trials", type=options.PATH, multiple=True, help="A trial set of other speakers, for the fusion. Repeatable."
 )
 @click.option("--cohort-corpus", help="Take the voices that the bundle holds from this corpus of the manifest alone.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.change import CHANGE, UNFIT, drop_of, note_seconds
+from speakerd.engine.change import CHANGE, UNFIT, WARY, drop_of, note_seconds
 from speakerd.engine.evidence import Evidence, Tape, unpack
 from speakerd.engine.feed import Feed, to_16_bits
 from speakerd.engine.frontend import spectra
@@ -86,8 +86,7 @@ class Engine:
             for name, scorer in self.scorers.items():
                 scorer.fold(many, blocks)
                 self.lap(name)
-        if due := [s for s in speaking if not s.hearing.heard.blocks.end % BUCKET_BLOCKS]:
-            self._notice_changes(due)
+            self._notice_changes(speaking)
             self.lap("change")
         return speaking
 
@@ -96,7 +95,8 @@ class Engine:
             return
         note_seconds(embedding, [stream.hearing.heard for stream in streams])
         for stream in streams:
-            if not (heard := stream.hearing.heard).horizon:
+            heard = stream.hearing.heard
+            if not heard.horizon or (stream.drop < WARY and heard.blocks.end % BUCKET_BLOCKS):
                 continue
             stream.drop, block = drop_of(heard)
             stream.doubts += stream.drop >= UNFIT

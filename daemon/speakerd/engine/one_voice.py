@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from speakerd.engine.change import seconds_of
 from speakerd.engine.engine import Engine
 from speakerd.engine.evidence import Evidence, Tape
 from speakerd.engine.scorers.embedding import Embedding
@@ -42,7 +43,7 @@ def second_voice(engine: Engine, recordings: Sequence[Evidence], checked: int = 
         if heard.speech_s < LEAST_ENROLMENT_S:
             continue
         place, earlier = f"recording {number + 1 - checked}", recordings[:number]
-        if widest_gap(unit_rows(heard.tapes["seconds"].rows)) > TWO_VOICES:
+        if widest_gap(unit_rows(seconds_of(heard))) > TWO_VOICES:
             return f"{place} seems to hold two voices"
         comparable = sum(each.speech_s for each in earlier) >= LEAST_ENROLMENT_S
         if comparable and scorer.score(heard, scorer.summarise([heard])[0], scorer.enrol(earlier), Tape()) < STRANGER:

@@ -36,7 +36,7 @@ class Stream:
     last_speech_s: float = 0.0  # on the stream's own clock
     earlier_s: float = 0.0  # of audio before the last restart
     drop: float = 0.0  # how unlike the rest the latest speech is
-    doubts: int = 0  # seconds in which another voice may have taken over, for the caller to take
+    doubts: int = 0  # looks at which another voice may have taken over, for the caller to take
     suspects: list[str] = field(default_factory=list)  # the closest voices on the watchlists
     alerts: list[Alert] = field(default_factory=list)  # raised, and for the caller to take
     raised: set[tuple[str, str | None]] = field(default_factory=set)  # each kind is raised once for a speaker

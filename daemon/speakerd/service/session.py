@@ -35,7 +35,7 @@ class Session:
         self.problem_is_new = False
         self.packets = opening.packets
         self.alerts: list[str] = []
-        self.doubts = 0  # seconds in which another voice may have taken over
+        self.doubts = 0  # looks at which another voice may have taken over
         self.waiters: list[asyncio.Future[Event]] = []
         self.history: deque[tuple[float, float | None]] = deque(maxlen=HISTORY_SCORES)
         self.report = Report(0.0, 0.0, 0.0, False, False, Verdict(self.claim), [], 0)

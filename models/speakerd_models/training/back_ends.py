@@ -10,7 +10,7 @@ from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import restore
 from speakerd.engine.evidence import Evidence, pack
 from speakerd.engine.scorers import snp
-from speakerd.engine.scorers.embedding import Embedding, Wideband, pool
+from speakerd.engine.scorers.embedding import Embedding, Wideband
 from speakerd.engine.scorers.gmm import Adapted, Gmm
 from speakerd.engine.tokenizer import PHONES, STATES, frame_states
 from speakerd.engine.units import WIDEBAND, Array, Arrays
@@ -28,8 +28,6 @@ FRAMES_PER_STATE_COMPONENT, FEWEST_STATE_COMPONENTS = 100, 16
 SNP_COHORT, SNP_COHORT_PIECES = 16, 3
 EMBEDDING_DIMENSIONS, EMBEDDING_COHORT, EMBEDDING_RIDGE = 256, 768, 0.7
 PITCH_STEP, PITCH_WEIGHT = 1.13, 0.5
-CALL_DIMENSIONS = 128  # weaker directions are lost in the noise of a few seconds
-CALL_PITCH_WEIGHT = 14  # a caller's pitch moves far when they laugh, quote someone or get cross
 IMPOSTORS_PER_HANDSET = 60
 
 Groups = Sequence[Sequence[Evidence]]  # each of one voice
@@ -123,7 +121,7 @@ def fit_snp(material: Material) -> Arrays:
     }
 
 
-def _pitch_scatter(material: Material, scorer: Embedding) -> Array:
+def pitch_scatter(material: Material, scorer: Embedding) -> Array:
     """How the pooled statistics move with the pitch."""
     plain, moved = (scorer.raw([(heard,) for heard in many]) for many in zip(*material.pitch_pairs, strict=True))
     moves = (moved - plain)[plain.any(axis=1) & moved.any(axis=1)]
@@ -151,22 +149,10 @@ def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
         return None
     spread, (own, _) = pooled.std(axis=0) + 1e-3, group_means(pooled, labels)
     within = scatter((pooled - own) / spread, EMBEDDING_RIDGE)
-    within += PITCH_WEIGHT * _pitch_scatter(material, scorer) / np.outer(spread, spread)
+    within += PITCH_WEIGHT * pitch_scatter(material, scorer) / np.outer(spread, spread)
     projection = discriminants(own / spread, within, EMBEDDING_DIMENSIONS) / spread[:, None]
     centre = cohort.mean(axis=0)
     return {"centre": centre, "projection": projection, "cohort": ((cohort - centre) @ projection).astype(np.float16)}
-
-
-def fit_seconds(material: Material) -> Arrays:
-    """The space in which voices differ most, and the seconds of one piece least."""
-    chosen = np.concatenate(material.selection.groups(GMM_VOICES, PIECES_EACH - 1))
-    each = hear(material.bundle, material.pieces, chosen, "listening to seconds", material.embeddings[:1])
-    seconds: list[list[Array]] = [sums.closed() if (sums := heard.states.get(Embedding.kind)) else [] for heard in each]
-    rows, pieces = pool(np.array([row for own in seconds for row in own])), chosen.repeat(list(map(len, seconds)))
-    within = scatter(rows - group_means(rows, pieces)[0], EMBEDDING_RIDGE)
-    within += CALL_PITCH_WEIGHT * _pitch_scatter(material, material.embeddings[0])
-    voices = group_means(rows, material.selection.voices[pieces])[0]
-    return {"call_centre": rows.mean(axis=0), "call_projection": discriminants(voices, within, CALL_DIMENSIONS)}
 
 
 def fit_impostors(material: Material) -> Arrays:

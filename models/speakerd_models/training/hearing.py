@@ -41,20 +41,25 @@ def fit_frontend(network: bytes, count: int, pieces: Pieces, chosen: Array) -> A
     return {"deviations": np.concatenate(features).std(axis=0), "state_log_priors": PRIOR_SCALE * np.log(priors + 1e-4)}
 
 
+def hear_spectra(listener: Listener, spectra: Sequence[Floats], folding: Sequence[Scorer]) -> Iterator[Evidence]:
+    """Yield the evidence of each. Its sums by the second last only until the next is asked for."""
+    hearings = [listener.start() for _ in spectra]
+    for rows, mel in _blocks(spectra):
+        blocks = listener.advance([hearings[row] for row in rows], mel)
+        for scorer in folding if len(blocks.streams) else ():
+            scorer.fold([hearings[rows[row]].heard for row in blocks.streams], blocks)
+    for hearing in hearings:
+        yield hearing.heard
+        for sums in hearing.heard.states.values():
+            sums.finish()
+
+
 def hear(
     bundle: Bundle, pieces: Pieces, chosen: Array, label: str, folding: Sequence[Scorer] = (), pitch: float = 1
 ) -> Iterator[Evidence]:
-    """Yield the evidence of each chosen piece. Its sums by the second last only until the next is asked for."""
+    """Yield the evidence of each chosen piece."""
     listener = Listener(bundle)
     for first in progress(range(0, len(chosen), BATCH), label, -(-len(chosen) // BATCH)):
         spectra = [pieces.spectra(piece) for piece in chosen[first : first + BATCH]]
         spectra = spectra if pitch == 1 else [shift_pitch(mel, pitch) for mel in spectra]
-        hearings = [listener.start() for _ in spectra]
-        for rows, mel in _blocks(spectra):
-            blocks = listener.advance([hearings[row] for row in rows], mel)
-            for scorer in folding if len(blocks.streams) else ():
-                scorer.fold([hearings[rows[row]].heard for row in blocks.streams], blocks)
-        for hearing in hearings:
-            yield hearing.heard
-            for sums in hearing.heard.states.values():
-                sums.finish()
+        yield from hear_spectra(listener, spectra, folding)

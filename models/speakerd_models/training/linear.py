@@ -24,6 +24,12 @@ def discriminants(between: Array, within: Array, count: int) -> Array:
     return np.asarray(scipy.linalg.eigh(np.cov(between.T), within)[1][:, ::-1][:, :count], np.float32, order="C")
 
 
+def weighted_discriminants(between: Array, within: Array, count: int, emphasis: float) -> Array:
+    """From two scatters. Each direction is as long as its ratio of them, to the power `emphasis`."""
+    ratios, directions = (part[..., ::-1][..., :count] for part in scipy.linalg.eigh(between, within))
+    return np.asarray(directions * np.abs(ratios / ratios[0]) ** emphasis, np.float32, order="C")
+
+
 def whitening(within: Array) -> Array:
     """The matrix that makes this scatter round, and keeps its size."""
     sizes, directions = np.linalg.eigh(within)

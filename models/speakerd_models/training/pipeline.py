@@ -1,7 +1,7 @@
 """`speakerd train`: the stages in order. Each keeps its result in the work folder, and is skipped if that is there."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,14 +27,14 @@ from speakerd_models.training.back_ends import (
     fit_gmm,
     fit_impostors,
     fit_phone_gmm,
-    fit_seconds,
     fit_snp,
 )
 from speakerd_models.training.borrowed_fusion import borrowed
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
 from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
-from speakerd_models.training.prepare import prepare_all
+from speakerd_models.training.prepare import prepare_all, prepare_kind
 from speakerd_models.training.selection import Selection
+from speakerd_models.training.takeovers import Cast, fit_seconds
 from speakerd_models.training.units import CMIN, Group, fit_tokenizer
 from speakerd_models.training.voice_net import train_voice_nets
 
@@ -47,6 +47,7 @@ class Recipe:
     transcripts: Path | None
     noise: Sequence[Path]
     music: Sequence[Path]
+    expressive: Sequence[Path]
     trials: Sequence[Path]
     cohort_corpus: str | None
     credit: Path | None
@@ -67,11 +68,18 @@ class Recipe:
         return {name: getattr(self, name) for name in names}
 
 
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _sizes(paths: Iterable[Path]) -> list[tuple[str, int]]:
+    return [(path.name, path.stat().st_size) for path in paths]
+
+
 def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording], sounds: Sequence[Path]) -> None:
     """Stages left by other data or options must never be taken for this run's."""
-    files = [(path.name, path.stat().st_size) for path in (*(each.path for each in recordings), *sounds)]
-    facts = repr([recipe.numbers(), files, [each[1:4] for each in recordings]])
-    mark, fingerprint = work / "fingerprint", hashlib.sha256(facts.encode()).hexdigest()
+    files = _sizes([*(each.path for each in recordings), *sounds])
+    mark, fingerprint = work / "fingerprint", _digest(recipe.numbers(), files, [each[1:4] for each in recordings])
     work.mkdir(0o700, parents=True, exist_ok=True)
     if not any(work.iterdir()):
         mark.write_text(fingerprint)
@@ -79,7 +87,7 @@ def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording],
         raise InputError(f"{work} holds the work of other data or options; delete it, or choose another --work-dir")
 
 
-def _check(recipe: Recipe, recordings: Sequence[Recording], trial_sets: Sequence[TrialSet], out: Path) -> None:
+def _check(recipe: Recipe, recordings: Sequence[Recording], out: Path) -> None:
     check_replaceable(out)
     amr.library()
     if recipe.cohort_corpus and not any(each.corpus == recipe.cohort_corpus for each in recordings):
@@ -89,12 +97,13 @@ def _check(recipe: Recipe, recordings: Sequence[Recording], trial_sets: Sequence
             raise InputError(
                 f"no recording in {recipe.source} has the language and sex of the tokenizer {group.name!r}"
             )
+
+
+def _check_trials(trial_sets: Sequence[TrialSet], recordings: Sequence[Recording]) -> None:
     for trials in trial_sets:
         trials.targets()
         if both := {each.speaker for each in recordings} & set(np.concatenate(trials.about("speaker")).tolist()):
-            raise InputError(
-                f"{min(both)!r} speaks in both {recipe.source} and {trials.folder}; trials need other speakers"
-            )
+            raise InputError(f"{min(both)!r} speaks in both training and {trials.folder}; trials need other speakers")
 
 
 def _fit_ngram(material: Material, groups: Sequence[Group], recordings: Sequence[Recording]) -> Arrays:
@@ -107,7 +116,7 @@ def _fit_ngram(material: Material, groups: Sequence[Group], recordings: Sequence
 
 
 def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recording]) -> None:
-    """Complete a bundle that has only its networks, but for the fusion."""
+    """Complete a bundle that has only its networks, but for the space of a call's seconds and the fusion."""
     bundle = material.bundle
     for scorer in material.embeddings:
         if fitted := fit_embedding(material, scorer):
@@ -116,7 +125,6 @@ def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recor
             del bundle.networks[scorer.name]
     if "embedding" not in bundle.arrays:
         raise InputError("too little speech was found to tell voices apart; give more, or more --acoustic-steps")
-    bundle.arrays["embedding"] |= fit_seconds(material)
     bundle.arrays["gmm"] = fit_gmm(material, recipe.components)
     bundle.arrays["snp"] = fit_snp(material)
     bundle.arrays["phone_gmm"] = fit_phone_gmm(material, recipe.state_components)
@@ -124,7 +132,9 @@ def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recor
     bundle.arrays["impostors"] = fit_impostors(material)
 
 
-def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, processes: int) -> Bundle:
+def _train_scorers(
+    recipe: Recipe, recordings: Sequence[Recording], expressive: Cast, work: Path, processes: int
+) -> Bundle:
     render_pieces(work, len(recordings), recipe.copies, processes)
     pieces = Pieces(work)
     selection = Selection(pieces, recordings, recipe.cohort_corpus)
@@ -134,7 +144,9 @@ def _train_scorers(recipe: Recipe, recordings: Sequence[Recording], work: Path, 
     acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
     bundle = Bundle({"acoustic": acoustic} | train_voice_nets(pieces, recordings, recipe.embedding_steps, work))
     with threadpool_limits(processes):
-        fit_back_ends(Material(bundle, pieces, selection, recipe.features), recipe, recordings)
+        material, ordinary = Material(bundle, pieces, selection, recipe.features), Cast(recordings, work / "speech")
+        fit_back_ends(material, recipe, recordings)
+        bundle.arrays["embedding"] |= fit_seconds(material, work, ordinary, expressive, processes)
     return bundle
 
 
@@ -144,18 +156,23 @@ def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
     trial_sets = [read_trials(folder) for folder in recipe.trials]
     if not trial_sets:
         recordings, held = held_out.split(recordings)
-    _check(recipe, recordings, trial_sets, out)
+    lively = [each for source in recipe.expressive for each in read_corpus(source)]
+    _check(recipe, recordings, out)
+    _check_trials(trial_sets, [*recordings, *lively])
     credit = [line for line in recipe.credit.read_text("utf-8-sig").splitlines() if line] if recipe.credit else []
     sounds = {kind: [p for folder in getattr(recipe, kind) for p in audio_files(folder)] for kind in ("noise", "music")}
     _claim_work_dir(work, recipe, recordings, [path for paths in sounds.values() for path in paths])
 
     prepare_all([each.path for each in recordings], sounds, work, processes)
+    paths = [each.path for each in lively]
+    expressive = Cast(lively, work / f"expressive-{_digest(_sizes(paths), [each[1:] for each in lively])}")
+    prepare_kind(paths, expressive.folder, "reading expressive speech", processes, None)
     if held:
         held_out.write_trials(held, load_sounds(work), work / "trials")
         trial_sets = [read_trials(work / "trials")]
-    scorers = work / f"scorers-{hashlib.sha256(repr(recipe.back_ends()).encode()).hexdigest()[:8]}"
+    scorers = work / f"scorers-{_digest(recipe.back_ends(), expressive.folder.name)}"
     if not (scorers / MANIFEST).exists():
-        save_bundle(_train_scorers(recipe, recordings, work, processes), scorers, {}, [])
+        save_bundle(_train_scorers(recipe, recordings, expressive, work, processes), scorers, {}, [])
 
     bundle = load_bundle(scorers)
     setup = Setup(scorers, choose(bundle, ["wideband"] * ("wideband" in bundle.arrays)), processes)
@@ -165,6 +182,7 @@ def train_bundle(recipe: Recipe, out: Path, work: Path, processes: int) -> None:
         "source": recipe.source.name,
         "speakers": len({each.speaker for each in recordings}),
         "recordings": len(recordings),
+        "expressive_recordings": len(lively),
         **{f"{kind}_files": len(paths) for kind, paths in sounds.items()},
         "fusion_trials": {each.folder.name: len(each.rows) for each in trial_sets},
     }

@@ -76,9 +76,9 @@ def _prepare(folder: Path, channel: int | None, job: tuple[int, Path]) -> None:
 def prepare_all(speech: list[Path], sounds: dict[str, list[Path]], work: Path, processes: int) -> None:
     """Of noise and music the first channel will do, whatever the others hold."""
     for kind, paths in (sounds | {"speech": speech}).items():
-        _prepare_kind(paths, work / kind, f"reading {kind}", processes, None if kind == "speech" else 1)
+        prepare_kind(paths, work / kind, f"reading {kind}", processes, None if kind == "speech" else 1)
 
 
-def _prepare_kind(paths: list[Path], folder: Path, label: str, processes: int, channel: int | None) -> None:
+def prepare_kind(paths: list[Path], folder: Path, label: str, processes: int, channel: int | None) -> None:
     jobs = [job for job in enumerate(paths) if not prepared_path(folder, job[0]).exists()]
     list(run_jobs(partial(_prepare, folder, channel), jobs, label, processes))

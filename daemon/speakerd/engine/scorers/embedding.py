@@ -29,10 +29,10 @@ def pool(moments: Array) -> Floats:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def add_moments(hidden: Floats, speech: Array, bucket: Floats, total: Array) -> None:
-    """Each row of `hidden` stands for several frames, and weighs as many as are speech."""
+def add_moments(hidden: Floats, speech: Array, new: Floats, bucket: Floats, total: Array) -> None:
+    """Each row of `hidden` stands for several frames, and weighs as many as are speech. `new` gets the block's own."""
     width, stride = hidden.shape[1], len(speech) // len(hidden)
-    new = np.zeros(len(bucket), np.float32)
+    new[:] = 0
     sums, squares = new[:width], new[width:]
     for t in range(len(hidden)):
         weight = np.float32(speech[t * stride : (t + 1) * stride].sum())
@@ -61,11 +61,12 @@ def _lengthen(kept: Array) -> Floats:
 class Sums:
     """One stream's place in the network, and the moments of its output back to the horizon."""
 
-    __slots__ = ("_closed", "_number", "bucket", "network", "total")
+    __slots__ = ("_closed", "_number", "bucket", "latest", "network", "total")
 
     def __init__(self, network: Array, width: int) -> None:
         self.network = network
         self.bucket, self.total = np.zeros(2 * width + 1, np.float32), np.zeros(2 * width + 1)
+        self.latest: Floats = np.zeros((BUCKET_BLOCKS, len(self.bucket)), np.float32)  # the last blocks, in a ring
         self._number = 0
         self._closed: deque[tuple[int, Array]] = deque()
 
@@ -76,7 +77,7 @@ class Sums:
 
     def finish(self) -> None:
         """No more will be heard, or forgotten."""
-        self.network = self.bucket = np.zeros(0, np.float32)
+        self.network = self.bucket = self.latest = np.zeros(0, np.float32)
         self._closed.clear()
 
     def closed(self) -> list[Floats]:
@@ -108,8 +109,8 @@ class Embedding(Vectors):
         view = voice_view(mel[..., : self.bands], mean[..., : self.bands])
         (hidden,) = self._network.run(view, [sums.network for sums in states])
         for heard, sums, rows, spoken in zip(many, states, hidden, speech, strict=True):
-            sums.move_to(heard.blocks.end - 1)
-            add_moments(rows, spoken, sums.bucket, sums.since(heard.blocks.first))
+            sums.move_to(block := heard.blocks.end - 1)
+            add_moments(rows, spoken, sums.latest[block % BUCKET_BLOCKS], sums.bucket, sums.since(heard.blocks.first))
 
     def _moments(self, heard: Evidence) -> Array:
         sums = heard.states.get(self.name)
@@ -120,11 +121,11 @@ class Embedding(Vectors):
         return pool(moments) * (moments[:, -1:] >= 1)
 
     def latest_seconds(self, many: Sequence[Evidence]) -> Floats:
-        """Of each stream's latest bucket: the unit vector times the amount of speech.
+        """Of each stream's latest second of speech: the unit vector times the amount of speech.
 
         It has a projection of its own, which keeps what holds through one call but differs from day to day.
         """
-        moments = np.array([heard.states[self.name].bucket for heard in many])
+        moments = np.array([heard.states[self.name].latest for heard in many]).sum(axis=1)
         return (
             unit_rows((pool(moments) - self.arrays["call_centre"]) @ self.arrays["call_projection"]) * moments[:, -1:]
         )
