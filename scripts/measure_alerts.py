@@ -29,8 +29,8 @@ from speakerd_models.training.sounds import Sounds, unit
 rng = np.random.default_rng(1)
 ENROLMENT_S, CALL_S, LONG_CALL_S, REPLAY_S, TAKEOVER_S = 30, 30, 120, 10, 15
 LONG_START_S = 90
-FALSE_CHANGES, DOUBTED_LOOKS = 0.015, 0.02  # the shares of calls and of looks that the two thresholds aim at
-BATCH, LINES_EACH = 50, 2
+FALSE_CHANGES, DOUBTED_LOOKS = 0.0125, 0.02  # the shares of calls and of looks that the two thresholds aim at
+BATCH, LINES_EACH = 50, 6  # false changes are rare, so it takes many calls to count them
 
 
 class Look(NamedTuple):
@@ -101,12 +101,13 @@ def speaker_change(bundle, roster, rows, others):
     calls = [(line(seconds(row["audio"], LONG_CALL_S)), row["speaker"] if row["other"] else "") for row in long]
     others = others * LINES_EACH
     takeovers = [takeover(row, rows, CALL_S) for row in others]
-    late_takeovers = [takeover(row, rows, LONG_START_S) for row in long]
+    late = long[: len(long) // 3]
+    late_takeovers = [takeover(row, rows, LONG_START_S) for row in late]
     unalerted = Engine(bundle, change_drop=np.inf)
     alone = list(zip(long, follow(unalerted, roster, calls), strict=True))
     taken = {
         CALL_S: list(zip(others, follow(unalerted, roster, takeovers), strict=True)),
-        LONG_START_S: list(zip(long, follow(unalerted, roster, late_takeovers), strict=True)),
+        LONG_START_S: list(zip(late, follow(unalerted, roster, late_takeovers), strict=True)),
     }
     share("replay, in owners' calls", [named(own, "replay") for row, own in alone if row["other"]])
 

@@ -19,8 +19,8 @@ OUTBURST_SHARE = 0.7  # counted, of a move in the shortest stretch, which one cr
 DRIFT = 0.3  # the variance that no length averages out, over that of one second
 UNSEEN = 3  # the further variance of a short earlier stretch, which has shown few of its speaker's manners
 HABIT_SHARE = 0.6  # discounted, of a move in the ways that the earlier speech also varied
-CHANGE = 0.28  # the drop at which the earlier speech is taken to be someone else's
-UNFIT = 0.18  # the drop at which a call is not enrolled from
+CHANGE = 0.29  # the drop at which the earlier speech is taken to be someone else's
+UNFIT = 0.2  # the drop at which a call is not enrolled from
 DOUBT = 0.11  # the drop at which `accept` is withheld
 WARY = 0.08  # the drop from which a call is looked at with every block, and not once a second
 

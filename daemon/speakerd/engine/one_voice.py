@@ -12,7 +12,7 @@ from speakerd.engine.scorers.vectors import unit_rows
 from speakerd.engine.units import LEAST_ENROLMENT_S, Floats
 
 LEAST_EACH_S = 4  # a second voice that says less is not noticed
-TWO_VOICES = 0.38  # the gap past which one recording is refused
+TWO_VOICES = 0.45  # the gap past which one recording is refused
 STRANGER = 0.4  # the embedding's score, against the earlier recordings, below which a further one is refused
 
 
