@@ -30,7 +30,8 @@ def test_a_way_in_which_one_speaker_changes_counts_for_less_than_one_in_which_on
     calls = [call(0) for _ in range(300)]
     manner = takeovers.manner_scatter([call(1) for _ in range(30)])
     voice, mood, neither = np.linalg.norm(takeovers.project(calls, manner)["call_projection"], axis=1)
-    assert voice > 3 * max(mood, neither)
+    assert voice > 3 * mood
+    assert voice > neither > voice / 2  # no direction is lost for want of speakers who differ in it
 
 
 def test_expressive_recordings_that_are_all_short_are_refused():

@@ -128,9 +128,9 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
     for row in [row for row in rows if row["corpus"] == "librispeech" and 12 < float(row["seconds"]) < 16][:12]:
         (folder := tmp_path / "voices" / row["speaker"]).mkdir(parents=True)
         (folder / "reading.opus").symlink_to(speech / row["path"])
-    for row in [row for row in rows if row["corpus"] == "librispeech" and 30 < float(row["seconds"]) < 40][:2]:
-        (folder := tmp_path / "stories" / row["speaker"]).mkdir(parents=True)
-        (folder / "story.opus").symlink_to(speech / row["path"])
+    for row in [row for row in rows if row["corpus"] == "crema-d"][:2]:
+        (folder := tmp_path / "actors" / row["speaker"]).mkdir(parents=True)
+        (folder / "moods.opus").symlink_to(speech / row["path"])
     out, work = tmp_path / "bundle", tmp_path / "bundle.work"
     sizes = ["--copies", "6", "--components", "16", "--acoustic-steps", "120", "--embedding-steps", "10"]
     (music := tmp_path / "music").mkdir()
@@ -140,7 +140,7 @@ def test_a_folder_of_speakers_becomes_a_bundle_despite_an_interruption(speech, t
         8_000,
     )
     sizes += ["--features", "44", "--state-components", "16", "--tokenizer", "everyone=", "--music", music]
-    sizes += ["--expressive", tmp_path / "stories"]
+    sizes += ["--expressive", tmp_path / "actors"]
     arguments = ["train", tmp_path / "voices", out, *sizes, "--processes", "1"]
 
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:

@@ -12,16 +12,16 @@ from speakerd.engine.scorers.vectors import unit_rows
 from speakerd.engine.units import LEAST_ENROLMENT_S, Floats
 
 LEAST_EACH_S = 4  # a second voice that says less is not noticed
-TWO_VOICES = 0.45  # the gap past which one recording is refused
+TWO_VOICES = 0.15  # the gap past which one recording is refused
 STRANGER = 0.4  # the embedding's score, against the earlier recordings, below which a further one is refused
 
 
 def gap(first: Floats, second: Floats) -> float:
-    """How much less the seconds of two groups are like each other than like their own: 0 not at all, 1 wholly."""
+    """The mean cosine of seconds within two groups, less that between them."""
     sums = [rows.sum(axis=0) for rows in (first, second)]
     counts = len(first), len(second)
     within = sum((total @ total - n) / (n - 1) for total, n in zip(sums, counts, strict=True)) / sum(counts)
-    return float(1 - sums[0] @ sums[1] / (counts[0] * counts[1]) / max(within, 1e-3))
+    return float(within - sums[0] @ sums[1] / (counts[0] * counts[1]))
 
 
 def widest_gap(seconds: Floats) -> float:

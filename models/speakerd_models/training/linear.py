@@ -24,10 +24,10 @@ def discriminants(between: Array, within: Array, count: int) -> Array:
     return np.asarray(scipy.linalg.eigh(np.cov(between.T), within)[1][:, ::-1][:, :count], np.float32, order="C")
 
 
-def weighted_discriminants(between: Array, within: Array, count: int, emphasis: float) -> Array:
-    """From two scatters. Each direction is as long as its ratio of them, to the power `emphasis`."""
+def weighted_discriminants(between: Array, within: Array, count: int, emphasis: float, least: float) -> Array:
+    """From two scatters. A direction's length is its ratio of them over the first's, or `least`, to the `emphasis`."""
     ratios, directions = (part[..., ::-1][..., :count] for part in scipy.linalg.eigh(between, within))
-    return np.asarray(directions * np.abs(ratios / ratios[0]) ** emphasis, np.float32, order="C")
+    return np.asarray(directions * np.maximum(ratios / ratios[0], least) ** emphasis, np.float32, order="C")
 
 
 def whitening(within: Array) -> Array:

@@ -29,6 +29,7 @@ MOST_CALLS, BATCH = 2_000, 32
 FIRST_VOICE_S, SECOND_VOICE_S = 120, 7
 STRETCH_S = 3
 DIMENSIONS, RIDGE, EMPHASIS = 96, 0.3, 0.35
+LEAST_RATIO = 0.19  # or few speakers would leave few directions, in which one voice looks like two
 MANNER_WEIGHT = 7
 PITCH_WEIGHT = 150  # of moves in pitch, where they have to stand in for manners
 
@@ -106,12 +107,13 @@ def project(calls: Sequence[Takeover], manner: Array) -> Arrays:
     means = [call.first.mean(axis=0) for call in calls]
     within = scatter(np.concatenate([call.first - mean for call, mean in zip(calls, means, strict=True)]), RIDGE)
     between = scatter(np.array([call.second.mean(axis=0) for call in calls]) - means)
-    projection = weighted_discriminants(between, within + manner, DIMENSIONS, EMPHASIS)
+    projection = weighted_discriminants(between, within + manner, DIMENSIONS, EMPHASIS, LEAST_RATIO)
     return {"call_centre": np.mean(means, axis=0), "call_projection": projection}
 
 
 def fit_seconds(material: Material, work: Path, ordinary: Cast, expressive: Cast, processes: int) -> Arrays:
-    calls = _play(material.bundle, work, ordinary, SPEEDS[:1], processes)
+    few = len(ordinary.recordings) * len(SPEEDS) <= MOST_CALLS
+    calls = _play(material.bundle, work, ordinary, SPEEDS if few else SPEEDS[:1], processes)
     if not expressive.recordings:
         return project(calls, PITCH_WEIGHT * pitch_scatter(material, material.embeddings[0]))
     lively = _play(material.bundle, work, expressive, SPEEDS, processes)
