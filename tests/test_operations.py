@@ -17,6 +17,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import speakerd
+from speakerd.cli.connect import connect
+from speakerd.engine.engine import Engine
 from speakerd.engine.judge import Rules
 from speakerd.ingest.pcm import Format
 from speakerd.service.desk import Desk, Order, Setup, Start, Tick
@@ -262,3 +264,21 @@ def test_what_root_writes_in_the_data_folder_of_a_service_is_given_to_the_servic
     kept = {path.name for path in data_dir.rglob("*") if path.stat().st_uid != 1234}
     assert kept == {"notes", "http.token"}
     assert (data_dir / "bundle" / "manifest.json").exists()
+
+
+def test_a_command_outlasts_a_stall_such_as_the_first_run_s_compiling(data_dir, monkeypatch):
+    listen, stalls = Engine.listen, []
+
+    def stalling(engine, streams):
+        time.sleep(stalls.pop() if stalls else 0)
+        return listen(engine, streams)
+
+    monkeypatch.setattr(Engine, "listen", stalling)
+    with connect(None, data_dir, None) as client:
+        stalls.append(7)
+        stream = client.open(8_000, identify=True)
+        for _ in range(12):
+            stream.send(bytes(8_000))
+            time.sleep(0.5)
+        end = stream.close()
+    assert (end.reason, end.audio_s) == ("closed", 6)

@@ -80,7 +80,7 @@ class Hub:
             return "the daemon is stopping"
         if len(self.sessions) >= (most := self._current.settings.max_streams):
             return f"the daemon is at its limit of {most} streams"
-        if all(lane.overloaded for lane in self.lanes):
+        if not self._current.settings.private and all(lane.overloaded for lane in self.lanes):
             return f"the daemon is at its capacity, with {len(self.sessions)} streams"
         return None
 
@@ -169,7 +169,8 @@ class Hub:
             await asyncio.sleep(PULSE_S)
             for lane in self.lanes:
                 lane.wake.set()
-                self._shed(lane)
+                if not self._current.settings.private:  # a command would rather wait, as it must while kernels compile
+                    self._shed(lane)
 
     def _shed(self, lane: Lane) -> None:
         """Calls that came in a burst were all taken before their load could show."""
