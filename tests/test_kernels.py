@@ -185,7 +185,7 @@ def test_log_mels_are_triangles_over_a_power_spectrum_and_the_same_in_any_batch(
     size, hop = round(WINDOW_S * rate), rate // FRAMES_PER_S
     samples = np.random.default_rng(0).normal(0, 0.1, (7, size + 19 * hop)).astype(np.float32)
     window, hz = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2, np.arange(257) / WINDOW_S
-    edges = [spectrum.band_edges(*spectrum.NARROW_HZ, 40), spectrum.band_edges(*spectrum.UPPER_HZ, 8)]
+    edges = [spectrum.band_edges(*spectrum.NARROW_HZ, 40), spectrum.band_edges(*spectrum.UPPER_HZ, 24)]
     bank = np.array([np.interp(hz, own[i : i + 3], [0, 1, 0]) for own in edges for i in range(len(own) - 2)])
     frames = np.stack([samples[:, t * hop : t * hop + size] for t in range(20)], axis=1)
     density = np.abs(np.fft.rfft(frames * window)) ** 2 * 8_000 / rate / np.sum(window**2)

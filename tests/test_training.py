@@ -39,7 +39,7 @@ def test_a_network_streams_as_it_was_trained(name):
         np.testing.assert_allclose(np.concatenate(parts, axis=1), whole.detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "bands"), [("acoustic", 88), ("embedding", 40), ("wideband", 48)])
+@pytest.mark.parametrize(("name", "bands"), [("acoustic", 88), ("embedding", 40)])
 def test_a_network_in_eight_bits_stays_close_to_its_floats_from_the_first_block(name, bands):
     torch = pytest.importorskip("torch", reason="the train extra is not installed")
     from speakerd_models.training.acoustic_net import AcousticNet
@@ -64,17 +64,17 @@ def test_a_network_in_eight_bits_stays_close_to_its_floats_from_the_first_block(
             assert np.std(part - floats) < 0.1 * floats.std()
 
 
-def test_the_wideband_network_starts_as_the_narrow_one():
+def test_the_wideband_network_starts_with_the_narrow_ones_weights_for_the_bands_that_they_share():
     torch = pytest.importorskip("torch", reason="the train extra is not installed")
-    from speakerd_models.training.layers import Memory
     from speakerd_models.training.voice_net import Classifier
 
-    torch.manual_seed(0)
-    narrow, frames = Classifier(40, np.zeros(3, int)).eval(), torch.randn(2, 80, 48)
-    (expected,) = narrow.network(frames[..., :40], Memory(None))
-    (found,) = narrow.widened().eval().network(frames, Memory(None))
+    narrow = Classifier(40, np.zeros(3, int))
+    before, after = (each.state_dict() for each in (narrow, narrow.moved_up(slice(24, 64))))
+    old, new = (each.pop("network.inlet.linear.weight").unflatten(1, (10, -1)) for each in (before, after))
 
-    assert (found - expected).std() < 0.2 * expected.std()  # the top bands have new neighbours
+    assert torch.equal(new[:, :4], old[:, 6:])  # in steps of four bands
+    assert not new[:, 4:].any()
+    assert all(torch.equal(weights, after[name]) for name, weights in before.items())
 
 
 @needs_amr

@@ -14,7 +14,7 @@ from speakerd.engine.units import Arrays
 from speakerd.errors import InputError
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 UNCALIBRATED = "uncalibrated"  # a folder inside a calibrated bundle
 

@@ -3,12 +3,15 @@
 import numpy as np
 from numba import njit
 
-from speakerd.engine.spectrum import NARROW_BANDS
+from speakerd.engine.spectrum import NARROW_BANDS, UPPER_BANDS
 from speakerd.engine.units import FRAMES_PER_S, Array, Floats
 
 SPEECH_MEMORY_FRAMES = 30 * FRAMES_PER_S
 SOUND_MEMORY_FRAMES = 3 * FRAMES_PER_S
-TYPICAL_LOG_POWER = -9.0
+TYPICAL_LOG_POWER = np.float32(-9)
+COARSE_BANDS = 8  # of the upper band, which is all that telling handsets apart needs
+ACOUSTIC_INPUTS = 2 * NARROW_BANDS + COARSE_BANDS
+_PARTS = UPPER_BANDS // COARSE_BANDS
 _SCALE = np.float32(1 / 3)
 
 
@@ -27,7 +30,7 @@ def speech_mean(sums: Floats, frames: Floats, speech: Array) -> Floats:
 
 
 def acoustic_view(sums: Floats, mel: Floats) -> Floats:
-    """The acoustic network's input: the narrow bands less their recent mean, then all bands as they are.
+    """The acoustic network's input: the narrow bands less their recent mean, then as they are, then the upper band.
 
     Nothing is known about speech yet, so the mean weighs each frame by its amplitude.
     """
@@ -39,13 +42,18 @@ def acoustic_view(sums: Floats, mel: Floats) -> Floats:
 
 @njit(cache=True, nogil=True)
 def _side_by_side(mel: Floats, mean: Floats) -> Floats:
-    view = np.empty((len(mel), mel.shape[1], NARROW_BANDS + mel.shape[2]), np.float32)
+    view = np.empty((len(mel), mel.shape[1], ACOUSTIC_INPUTS), np.float32)
     for row in range(len(mel)):
         for t in range(mel.shape[1]):
             for band in range(NARROW_BANDS):
                 view[row, t, band] = (mel[row, t, band] - mean[row, 0, band]) * _SCALE
-            for band in range(mel.shape[2]):
-                view[row, t, NARROW_BANDS + band] = (mel[row, t, band] - np.float32(TYPICAL_LOG_POWER)) * _SCALE
+            for band in range(NARROW_BANDS):
+                view[row, t, NARROW_BANDS + band] = (mel[row, t, band] - TYPICAL_LOG_POWER) * _SCALE
+            for band in range(COARSE_BANDS):
+                total = np.float32(0)
+                for part in range(_PARTS):
+                    total += mel[row, t, NARROW_BANDS + _PARTS * band + part]
+                view[row, t, 2 * NARROW_BANDS + band] = (total / np.float32(_PARTS) - TYPICAL_LOG_POWER) * _SCALE
     return view
 
 

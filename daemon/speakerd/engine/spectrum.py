@@ -16,7 +16,7 @@ from scipy import fft
 from speakerd.engine.units import FRAMES_PER_S, WINDOW_S, Array, Floats
 
 NARROW_BANDS = 40
-UPPER_BANDS = 8
+UPPER_BANDS = 24
 BANDS = NARROW_BANDS + UPPER_BANDS
 NARROW_HZ, UPPER_HZ = (70, 3_750), (4_100, 7_500)
 FLOOR = 1e-9  # the power of white noise at -90 dBFS

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from speakerd.engine.frontend import LOOKAHEAD_FRAMES
-from speakerd.engine.normalise import acoustic_view
-from speakerd.engine.spectrum import BANDS, NARROW_BANDS, UPPER_BANDS
+from speakerd.engine.normalise import ACOUSTIC_INPUTS, COARSE_BANDS, acoustic_view
+from speakerd.engine.spectrum import NARROW_BANDS
 from speakerd.engine.tokenizer import STATES
 from speakerd.engine.units import BLOCK_FRAMES, HANDSETS, Array, Floats
 from speakerd_models.training.align import UNKNOWN
@@ -38,12 +38,12 @@ class AcousticNet(nn.Module):
         self.delays = nn.ModuleList([TimeDelay(WIDTH, dilation) for dilation in (1, 2, 1, 5, 10)])
         self.states = nn.Linear(WIDTH, 2 * STATES)
         self.speech = nn.Linear(WIDTH, 2)
-        self.channel = Dense(WIDTH + 2 * NARROW_BANDS + UPPER_BANDS, CHANNEL_WIDTH)
+        self.channel = Dense(WIDTH + ACOUSTIC_INPUTS, CHANNEL_WIDTH)
         self.handset = nn.Linear(CHANNEL_WIDTH, len(HANDSETS))
 
     def forward(self, frames: Tensor, memory: Memory) -> tuple[Tensor, Tensor, Tensor]:
         count = int(frames.shape[1])
-        seen = memory.extend(frames[:, :, :-UPPER_BANDS], 1)
+        seen = memory.extend(frames[:, :, :-COARSE_BANDS], 1)
         x = self.inlet(torch.cat([seen[:, :-1:2], seen[:, 1::2], seen[:, 2::2]], dim=2))
         for layer in self.delays:
             x = layer(x, memory)
@@ -94,7 +94,7 @@ def _entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 def _finished(model: AcousticNet, examples: _Examples) -> bytes:
     typical = np.concatenate([examples.batch(np.random.default_rng(n))[0] for n in range(TYPICAL_BATCHES)])
-    network = export(model, torch.zeros(2, BLOCK_FRAMES, NARROW_BANDS + BANDS), ["speech", "states", "handset"])
+    network = export(model, torch.zeros(2, BLOCK_FRAMES, ACOUSTIC_INPUTS), ["speech", "states", "handset"])
     return to_eight_bits(network, np.split(typical, BLOCKS, axis=1))
 
 

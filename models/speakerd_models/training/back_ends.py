@@ -13,7 +13,7 @@ from speakerd.engine.scorers import snp
 from speakerd.engine.scorers.embedding import Embedding, Wideband
 from speakerd.engine.scorers.gmm import Adapted, Gmm
 from speakerd.engine.tokenizer import PHONES, STATES, frame_states
-from speakerd.engine.units import WIDEBAND, Array, Arrays
+from speakerd.engine.units import Array, Arrays
 from speakerd_models.jobs import progress
 from speakerd_models.training.hearing import fit_frontend, hear
 from speakerd_models.training.impostors import describe_impostors
@@ -56,10 +56,6 @@ class Material:
     @cached_property
     def voices(self) -> Groups:
         return self.spoken(self.selection.groups(VOICES if self.embeddings else GMM_VOICES, PIECES_EACH), "voices")
-
-    @cached_property
-    def wideband_voices(self) -> Groups:
-        return self.spoken(self.selection.groups(VOICES, PIECES_EACH, WIDEBAND), "wideband voices")
 
     @cached_property
     def pitch_pairs(self) -> list[tuple[Evidence, Evidence]]:
@@ -128,18 +124,17 @@ def pitch_scatter(material: Material, scorer: Embedding) -> Array:
     return np.asarray(moves.T @ moves / max(len(moves), 1))
 
 
-def fit_embedding(material: Material, scorer: Embedding) -> Arrays | None:
+def fit_embedding(material: Material) -> Arrays | None:
     """LDA on the pooled statistics, which generalises better than the last layer that the network was trained with.
 
     None if too few pieces give this scorer an answer.
     """
+    (scorer,) = material.embeddings
 
     def raw(many: Sequence[Evidence]) -> Array:
         return scorer.raw([(heard,) for heard in many])
 
-    wide = isinstance(scorer, Wideband)
-    groups = material.wideband_voices if wide else material.voices
-    public = material.spoken([material.selection.public_of(WIDEBAND if wide else None)[:EMBEDDING_COHORT]], "a cohort")
+    groups, public = material.voices, material.spoken([material.selection.public[:EMBEDDING_COHORT]], "a cohort")
     if not groups or not public:
         return None
     pooled, cohort = raw([heard for group in groups for heard in group]), raw(public[0])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -17,14 +18,22 @@ from speakerd_models.training.sounds import Rng, Sounds, unit
 
 PIECE_S = 10
 SPEEDS = (1.0, 0.9, 1.1)  # each makes a speaker of its own
-HANDSET_SHARES = (0.22, 0.32, 0.28, 0.18)
 SHARD_RECORDINGS = 24
-NON_SPEECH_SHARE = 0.2
 NOBODY = -1
 # `start_s` is where the piece begins in its recording; `first` and `frames` locate it in its shard.
 PIECE = np.dtype(
     [("recording", "i4"), ("speed", "i1"), ("handset", "i1"), ("start_s", "f4"), ("first", "i8"), ("frames", "i4")]
 )
+
+
+class Lot(NamedTuple):
+    folder: str
+    handset_shares: tuple[float, ...]
+    non_speech_share: float
+
+
+MIXED = Lot("pieces", (0.22, 0.32, 0.28, 0.18), 0.2)
+ALL_WIDEBAND = Lot("wideband pieces", (0, 0, 0, 1), 0.05)
 
 
 def cut(pcm: Array, start_s: float, seconds: float, speed: float, rate: int) -> Array:
@@ -50,19 +59,21 @@ def _spectra(audio: Array, rate: int, rng: Rng) -> Array:
     return log_mel(np.pad(audio, (overlap(rate), 0)), rate).astype(np.float16)
 
 
-def _render(work: Path, index: int, copies: int) -> Iterator[tuple[tuple[int, int, int, float], Array, Array]]:
+def _render(
+    work: Path, index: int, copies: int, lot: Lot
+) -> Iterator[tuple[tuple[int, int, int, float], Array, Array]]:
     rng, sounds = np.random.default_rng(index), load_sounds(work)
     pcm, speech = load_prepared(work / "speech", index)
     seconds = len(pcm) / WIDE_RATE
     count = max(1, round(seconds / PIECE_S))
     for copy in range(copies * count * speech.any()):
-        speed, handset = copy // count % len(SPEEDS), rng.choice(len(HANDSETS), p=HANDSET_SHARES)
+        speed, handset = copy // count % len(SPEEDS), rng.choice(len(HANDSETS), p=lot.handset_shares)
         rate, lead = rate_of(HANDSETS[handset]), rng.uniform(0, 1.5) * (rng.random() < 0.3)
         start = copy % count * seconds / count - lead
         voice = cut(pcm, start, seconds / count + lead, SPEEDS[speed], rate)
         mel = _spectra(transmit(surround(voice, rate, sounds, rng), HANDSETS[handset], rng, WITH_AMR), rate, rng)
         yield (index, speed, handset, start), mel, labels_of(speech, start, SPEEDS[speed], len(mel), False)
-        if rng.random() < NON_SPEECH_SHARE:
+        if rng.random() < lot.non_speech_share:
             sound = sounds.alone(PIECE_S * rate // 2, rate, rng)
             if rng.random() < 0.25:
                 sound = room(sound, rate, rng)
@@ -74,30 +85,30 @@ def _render(work: Path, index: int, copies: int) -> Iterator[tuple[tuple[int, in
             yield (NOBODY, 0, handset, 0.0), mel, np.zeros(len(mel), bool)
 
 
-def _render_shard(work: Path, copies: int, recordings: range) -> None:
-    rendered = [piece for index in recordings for piece in _render(work, index, copies)]
+def _render_shard(work: Path, copies: int, lot: Lot, recordings: range) -> None:
+    rendered = [piece for index in recordings for piece in _render(work, index, copies, lot)]
     firsts = np.cumsum([0] + [len(mel) for _, mel, _ in rendered])
     table = np.array(
         [(*facts, first, len(mel)) for (facts, mel, _), first in zip(rendered, firsts, strict=False)], PIECE
     )
-    stem = work / "pieces" / str(recordings.start)
+    stem = work / lot.folder / str(recordings.start)
     with whole(stem.with_suffix(".npy")) as out:
         np.save(out, np.concatenate([mel for _, mel, _ in rendered] or [np.zeros(1)]))
     with whole(stem.with_suffix(".npz")) as out:
         np.savez(out, table=table, speech=np.concatenate([speech for *_, speech in rendered] or [np.zeros(1)]))
 
 
-def render_pieces(work: Path, recordings: int, copies: int, processes: int) -> None:
-    starts = range(0, recordings, SHARD_RECORDINGS)
-    jobs = [range(i, min(i + SHARD_RECORDINGS, recordings)) for i in starts if not (work / f"pieces/{i}.npz").exists()]
-    list(run_jobs(partial(_render_shard, work, copies), jobs, "simulating channels", processes))
+def render_pieces(work: Path, recordings: int, copies: int, processes: int, lot: Lot = MIXED) -> None:
+    starts = (i for i in range(0, recordings, SHARD_RECORDINGS) if not (work / lot.folder / f"{i}.npz").exists())
+    jobs = [range(i, min(i + SHARD_RECORDINGS, recordings)) for i in starts]
+    list(run_jobs(partial(_render_shard, work, copies, lot), jobs, "simulating channels", processes))
 
 
 class Pieces:
     """All rendered pieces. Their spectra stay on disk until they are read."""
 
-    def __init__(self, work: Path) -> None:
-        paths = sorted((work / "pieces").glob("[0-9]*.npz"), key=lambda path: int(path.stem))
+    def __init__(self, work: Path, lot: Lot = MIXED) -> None:
+        paths = sorted((work / lot.folder).glob("[0-9]*.npz"), key=lambda path: int(path.stem))
         shards = [dict(np.load(path)) for path in paths]
         spectra = [np.asarray(np.load(path.with_suffix(".npy"), mmap_mode="r")) for path in paths]
         self.table = np.concatenate([shard["table"] for shard in shards])

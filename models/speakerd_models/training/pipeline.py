@@ -10,11 +10,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.cepstra import FEATURES
 from speakerd.engine.scorers import choose
 from speakerd.engine.scorers.ngram import PHONE_TOKENIZER
 from speakerd.engine.units import Arrays
 from speakerd.errors import InputError
-from speakerd_models.bundle import MANIFEST, check_replaceable, load_bundle, save_bundle
+from speakerd_models.bundle import FORMAT, MANIFEST, check_replaceable, load_bundle, save_bundle
 from speakerd_models.evaluation.calibration import fit_fusion, measure, pooled
 from speakerd_models.evaluation.scoring import Setup
 from speakerd_models.evaluation.trials import TrialSet, read_trials
@@ -31,7 +32,7 @@ from speakerd_models.training.back_ends import (
 )
 from speakerd_models.training.borrowed_fusion import borrowed
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
-from speakerd_models.training.pieces import Pieces, load_sounds, render_pieces
+from speakerd_models.training.pieces import ALL_WIDEBAND, Pieces, load_sounds, render_pieces
 from speakerd_models.training.prepare import prepare_all, prepare_kind
 from speakerd_models.training.selection import Selection
 from speakerd_models.training.takeovers import Cast, fit_seconds
@@ -39,6 +40,7 @@ from speakerd_models.training.units import CMIN, Group, fit_tokenizer
 from speakerd_models.training.voice_net import train_voice_nets
 
 UNIT_PIECES = 400
+MOST_WIDEBAND_COPIES = 6
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,10 @@ def _sizes(paths: Iterable[Path]) -> list[tuple[str, int]]:
 def _claim_work_dir(work: Path, recipe: Recipe, recordings: Sequence[Recording], sounds: Sequence[Path]) -> None:
     """Stages left by other data or options must never be taken for this run's."""
     files = _sizes([*(each.path for each in recordings), *sounds])
-    mark, fingerprint = work / "fingerprint", _digest(recipe.numbers(), files, [each[1:4] for each in recordings])
+    mark, fingerprint = (
+        work / "fingerprint",
+        _digest(FORMAT, recipe.numbers(), files, [each[1:4] for each in recordings]),
+    )
     work.mkdir(0o700, parents=True, exist_ok=True)
     if not any(work.iterdir()):
         mark.write_text(fingerprint)
@@ -118,13 +123,9 @@ def _fit_ngram(material: Material, groups: Sequence[Group], recordings: Sequence
 def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recording]) -> None:
     """Complete a bundle that has only its networks, but for the space of a call's seconds and the fusion."""
     bundle = material.bundle
-    for scorer in material.embeddings:
-        if fitted := fit_embedding(material, scorer):
-            bundle.arrays[scorer.name] = fitted
-        else:
-            del bundle.networks[scorer.name]
-    if "embedding" not in bundle.arrays:
+    if not (fitted := fit_embedding(material)):
         raise InputError("too little speech was found to tell voices apart; give more, or more --acoustic-steps")
+    bundle.arrays["embedding"] = fitted
     bundle.arrays["gmm"] = fit_gmm(material, recipe.components)
     bundle.arrays["snp"] = fit_snp(material)
     bundle.arrays["phone_gmm"] = fit_phone_gmm(material, recipe.state_components)
@@ -132,21 +133,31 @@ def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recor
     bundle.arrays["impostors"] = fit_impostors(material)
 
 
+def add_wideband(bundle: Bundle, network: bytes, pieces: Pieces, selection: Selection) -> None:
+    """The bundle goes without it if too few pieces give it an answer."""
+    own = Bundle({"acoustic": bundle.networks["acoustic"], "wideband": network})
+    if fitted := fit_embedding(Material(own, pieces, selection, FEATURES)):
+        bundle.networks["wideband"], bundle.arrays["wideband"] = network, fitted
+
+
 def _train_scorers(
     recipe: Recipe, recordings: Sequence[Recording], expressive: Cast, work: Path, processes: int
 ) -> Bundle:
     render_pieces(work, len(recordings), recipe.copies, processes)
-    pieces = Pieces(work)
+    render_pieces(work, len(recordings), min(recipe.copies, MOST_WIDEBAND_COPIES), processes, ALL_WIDEBAND)
+    pieces, wide = Pieces(work), Pieces(work, ALL_WIDEBAND)
     selection = Selection(pieces, recordings, recipe.cohort_corpus)
     alignments = align_corpus(recordings, choose_for_alignment(recordings, work), work, processes)
     torch.set_num_threads(processes)
     torch.set_flush_denormal(True)
     acoustic = train_acoustic_net(pieces, alignments, recipe.acoustic_steps, work / "acoustic.pt")
-    bundle = Bundle({"acoustic": acoustic} | train_voice_nets(pieces, recordings, recipe.embedding_steps, work))
+    embedding, wideband = train_voice_nets(pieces, wide, recordings, recipe.embedding_steps, work)
+    bundle = Bundle({"acoustic": acoustic, "embedding": embedding})
     with threadpool_limits(processes):
         material, ordinary = Material(bundle, pieces, selection, recipe.features), Cast(recordings, work / "speech")
         fit_back_ends(material, recipe, recordings)
         bundle.arrays["embedding"] |= fit_seconds(material, work, ordinary, expressive, processes)
+        add_wideband(bundle, wideband, wide, Selection(wide, recordings, recipe.cohort_corpus))
     return bundle
 
 

@@ -38,15 +38,9 @@ class Selection:
             groups[self.voices[piece]].append(piece)
         return list(groups.values())
 
-    def groups(self, most: int, size: int, handset: int | None = None) -> list[list[int]]:
+    def groups(self, most: int, size: int) -> list[list[int]]:
         """For up to `most` voices, up to `size` pieces of each."""
-        return [group[:size] for group in self._by_voice(self._on(handset, self.shuffled)) if len(group) > 1][:most]
-
-    def _on(self, handset: int | None, among: Array) -> Array:
-        return among if handset is None else among[self._table["handset"][among] == handset]
-
-    def public_of(self, handset: int | None) -> Array:
-        return self._on(handset, self.public)
+        return [group[:size] for group in self._by_voice(self.shuffled) if len(group) > 1][:most]
 
     def of_recordings(self, chosen: Sequence[bool]) -> Array:
         """Their pieces at natural speed."""

@@ -40,13 +40,12 @@ def _crop(mel: Array, speech: Array, blocks: int, rng: Rng) -> tuple[Floats, Arr
 class VoiceExamples:
     """A voice is one speaker at one speed. `origins` holds a number for the corpus and language of each."""
 
-    def __init__(self, pieces: Pieces, recordings: Sequence[Recording], bands: int) -> None:
+    def __init__(self, pieces: Pieces, recordings: Sequence[Recording], bands: slice) -> None:
         self._pieces, self._bands, table = pieces, bands, pieces.table
         spoken, nobody = np.array([speech.sum() for speech in pieces.speech]), table["recording"] == NOBODY
         wide, speakers = table["handset"] == WIDEBAND, speaker_numbers(recordings)
-        self._sounds = np.flatnonzero(nobody & (wide == (bands > NARROW_BANDS)))
-        in_band = wide | (bands == NARROW_BANDS)
-        self._usable = usable = np.flatnonzero(in_band & ~nobody & (spoken >= 2 * BLOCK_FRAMES))
+        self._sounds = np.flatnonzero(nobody & (wide == (bands.stop > NARROW_BANDS)))
+        self._usable = usable = np.flatnonzero(~nobody & (spoken >= 2 * BLOCK_FRAMES))
         self._voices = voices = speakers[table["recording"][usable]] * len(SPEEDS) + table["speed"][usable]
         # A voice is drawn by the square root of its amount of speech.
         self._chances = np.cumsum(spoken[usable] / np.sqrt(np.bincount(voices, spoken[usable])[voices]))
@@ -56,12 +55,12 @@ class VoiceExamples:
 
     def _spectra(self, piece: int, rng: Rng) -> Floats:
         """Often with a further echo and sound, and always at a new pitch, so that few repeats are alike."""
-        power = np.exp(self._pieces.spectra(piece)[:, : self._bands])
+        power = np.exp(self._pieces.spectra(piece)[:, : self._bands.stop])
         if rng.random() < ECHO_SHARE:
             decay, gain = rng.uniform(0.55, 0.9), db(-rng.uniform(0, 12)) ** 2
             power += signal.lfilter(*np.array([[0, gain * (1 - decay)], [1, -decay]], np.float32), power, axis=0)
         if rng.random() < NOISE_SHARE and len(self._sounds):
-            sound = np.exp(self._pieces.spectra(int(rng.choice(self._sounds)))[:, : self._bands])
+            sound = np.exp(self._pieces.spectra(int(rng.choice(self._sounds)))[:, : self._bands.stop])
             sound = sound.take(np.arange(len(power)) + rng.integers(len(sound)), axis=0, mode="wrap")
             power += sound * (power.mean() / sound.mean() * db(-rng.uniform(10, 28)) ** 2)
         return shift_pitch(np.log(power), np.exp(rng.normal(0, PITCH_SPREAD)).round(2))
@@ -73,7 +72,7 @@ class VoiceExamples:
 
     def batch(self, size: int, blocks: int, rng: Rng) -> tuple[Tensor, Tensor, Tensor]:
         """Frames, which of them are speech, and voices. The second half has the voices of the first."""
-        firsts, bands = np.searchsorted(self._chances, rng.random(size // 2) * self._chances[-1]), self._bands
+        firsts, bands = np.searchsorted(self._chances, rng.random(size // 2) * self._chances[-1]), self._bands.stop
         chosen = np.array([*firsts, *(self._mate(first, rng) for first in firsts)])
         crops = [_crop(self._spectra(i, rng), self._pieces.speech[i], blocks, rng) for i in self._usable[chosen]]
         mel, speech, sums = (np.array(part) for part in zip(*crops, strict=True))
@@ -86,4 +85,5 @@ class VoiceExamples:
                 low = rng.integers(bands)
                 example[:, low : low + rng.integers(1, 6)] = 0
         speech = speech.reshape(size, -1).astype(np.float32)
-        return torch.from_numpy(view), torch.from_numpy(speech), torch.from_numpy(self._voices[chosen])
+        frames = torch.from_numpy(view[..., self._bands].copy())
+        return frames, torch.from_numpy(speech), torch.from_numpy(self._voices[chosen])

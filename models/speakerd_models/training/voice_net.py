@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from speakerd.engine.spectrum import BANDS, NARROW_BANDS
+from speakerd.engine.scorers.embedding import Embedding, Wideband
 from speakerd.engine.units import BLOCK_FRAMES, Array
 from speakerd_models.training.corpus import Recording
 from speakerd_models.training.descent import descend, short_floats
@@ -24,7 +24,7 @@ STRIDE = 4
 BATCH = 64
 MARGIN, SCALE, PAIR_SCALE = 0.2, 24.0, 15.0
 HEAD_START = 0.25  # over the voices of other corpora and languages, so that little is gained by telling those apart
-WIDEBAND_STEPS_SHARE = 0.06
+WIDEBAND_STEPS_SHARE = 0.28
 TYPICAL_BLOCKS = 12
 
 
@@ -84,12 +84,14 @@ class Classifier(nn.Module):
         cosine = cosine.scatter_add(1, voice[:, None], torch.full((len(voice), 1), -margin))
         return functional.cross_entropy(SCALE * cosine, voice) + _pair_loss(embedding, voice)
 
-    def widened(self) -> Classifier:
-        """A copy that also takes the upper band, and as yet gives it no weight."""
-        wide, weights = Classifier(BANDS, self._origins.numpy()), self.state_dict()
-        inlet, name = wide.network.inlet.linear.in_features, "network.inlet.linear.weight"
-        wide.load_state_dict(weights | {name: functional.pad(weights[name], (0, inlet - weights[name].shape[1]))})
-        return wide
+    def moved_up(self, bands: slice) -> Classifier:
+        """A copy for these bands, which as yet gives no weight to those above its own."""
+        moved, weights = Classifier(bands.stop - bands.start, self._origins.numpy()), self.state_dict()
+        inlet = weights[name := "network.inlet.linear.weight"]
+        each = inlet.shape[1] // self.network.bands
+        inlet = functional.pad(inlet, (-each * bands.start, each * (bands.stop - self.network.bands)))
+        moved.load_state_dict(weights | {name: inlet})
+        return moved
 
 
 def _pair_loss(embedding: Tensor, voice: Tensor) -> Tensor:
@@ -113,10 +115,15 @@ def _train(model: Classifier, examples: VoiceExamples, steps: int, checkpoint: P
     return to_eight_bits(network, np.split(typical.numpy(), TYPICAL_BLOCKS, axis=1))
 
 
-def train_voice_nets(pieces: Pieces, recordings: Sequence[Recording], steps: int, work: Path) -> dict[str, bytes]:
-    """Return them as ONNX. Few pieces have an upper band, so `wideband` carries on from what `embedding` learnt."""
+def train_voice_nets(
+    mixed: Pieces, wideband: Pieces, recordings: Sequence[Recording], steps: int, work: Path
+) -> tuple[bytes, bytes]:
+    """Return `embedding` and `wideband` as ONNX. The second carries on from what the first learnt."""
     torch.manual_seed(0)
-    narrow, wide = (VoiceExamples(pieces, recordings, bands) for bands in (NARROW_BANDS, BANDS))
-    model, further = Classifier(NARROW_BANDS, narrow.origins), math.ceil(WIDEBAND_STEPS_SHARE * steps)
+    narrow, wide = (
+        VoiceExamples(mixed, recordings, Embedding.bands),
+        VoiceExamples(wideband, recordings, Wideband.bands),
+    )
+    model, further = Classifier(Embedding.bands.stop, narrow.origins), math.ceil(WIDEBAND_STEPS_SHARE * steps)
     embedding = _train(model, narrow, steps, work / "embedding.pt", 0)
-    return {"embedding": embedding, "wideband": _train(model.widened(), wide, further, work / "wideband.pt", 0.6)}
+    return embedding, _train(model.moved_up(Wideband.bands), wide, further, work / "wideband.pt", 0.25)

@@ -97,7 +97,7 @@ class Sums:
 
 class Embedding(Vectors):
     kind = "embedding"
-    bands = NARROW_BANDS
+    bands = slice(0, NARROW_BANDS)
 
     def __init__(self, bundle: Bundle, name: str | None = None) -> None:
         super().__init__(bundle, name)
@@ -112,7 +112,7 @@ class Embedding(Vectors):
             if self.name not in heard.states:
                 heard.states[self.name] = Sums(self._network.start(), self._network.width)
         states: list[Sums] = [heard.states[self.name] for heard in many]
-        view = voice_view(mel[..., : self.bands], mean[..., : self.bands])
+        view = voice_view(mel[..., self.bands], mean[..., self.bands])
         (hidden,) = self._network.run(view, [sums.network for sums in states])
         for heard, sums, rows, spoken in zip(many, states, hidden, speech, strict=True):
             sums.move_to(block := heard.blocks.end - 1)
@@ -138,10 +138,10 @@ class Embedding(Vectors):
 
 
 class Wideband(Embedding):
-    """The same design with the upper band too. It answers only if both stream and enrolment have one."""
+    """The same design, on higher bands. It answers only if both stream and enrolment have the upper band."""
 
     kind = "wideband"
-    bands = BANDS
+    bands = slice(24, BANDS)  # from 1.5 kHz, as what `embedding` hears below that would only count twice
     LEAST_SHARE = 0.25  # of the speech, so that a few misjudged blocks give no answer
     SILENT = math.log(FLOOR) + 1e-3  # as the upper band of 8 kHz audio is
 
