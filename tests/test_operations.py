@@ -22,6 +22,7 @@ from speakerd.engine.engine import Engine
 from speakerd.engine.judge import Rules
 from speakerd.ingest.pcm import Format
 from speakerd.service.desk import Desk, Order, Setup, Start, Tick
+from speakerd.service.lane import Lane
 from speakerd_client import AsyncClient, DaemonError
 from support import (
     CLIPS,
@@ -200,6 +201,27 @@ def test_past_capacity_new_calls_are_refused_with_an_event_and_the_rest_keep_up(
     with Daemon(data_dir, "--scorers", "all") as daemon, daemon.client() as client:
         ends = asyncio.run(flood(client.status()["control"]))
     assert all(end.decision == "undecided" and "capacity" in end.problem for end in ends)
+
+
+@pytest.mark.parametrize(
+    ("capacities", "left"),
+    [
+        ([110] * 20, 100),
+        ([110] * 4 + [0, 5] + [110] * 14, 100),
+        ([80] * 6 + [72] * 14, 68),
+        ([80] * 6 + [40] * 14, 34),
+    ],
+    ids=["catching up", "a second stall", "a little slower afterwards", "much slower afterwards"],
+)
+def test_calls_that_are_behind_are_ended_only_while_the_worker_loses_ground(capacities, left):
+    lane, calls = Lane(worker=None), 100
+    lane.behind = True
+    for pulse, capacity in enumerate(capacities):
+        for _ in range(2 * capacity):  # blocks in half a second
+            lane.schedule(object())
+            lane.batch()
+        calls = lane.kept(calls, pulse / 2)
+    assert calls == left
 
 
 @pytest.mark.parametrize("stage", ["tokenizer", "judging"])

@@ -1,7 +1,6 @@
 """All live streams. Sources only append to them; each tick scores what they have gathered, in one batch."""
 
 import asyncio
-import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
@@ -24,7 +23,6 @@ from speakerd_client.events import Event
 
 log = structlog.get_logger()
 FURTHEST_BEHIND_S = 1.0  # when live calls wait longer under overload, the newest are ended
-KEPT_SHARE = 0.8  # of the capacity, so that the rest can catch up
 PULSE_S = 0.5
 MANY_STREAMS = 10
 
@@ -179,10 +177,9 @@ class Hub:
         lane.behind = 2 * sum(each.backlog_s > FURTHEST_BEHIND_S for each in live) > len(live)
         if self._hiring:  # a warm-up takes its share of the cores, but not for long
             return
-        if (capacity := lane.capacity()) is not None and lane.behind:
-            for session in sorted(waiting, key=lambda each: each.key)[math.ceil(KEPT_SHARE * capacity) :]:
-                session.problem = "the daemon is past its capacity, and ended its newest calls"
-                self._cut(session, "overload")
+        for session in sorted(waiting, key=lambda each: each.key)[lane.kept(len(waiting), now) :]:
+            session.problem = "the daemon is past its capacity, and ended its newest calls"
+            self._cut(session, "overload")
 
     async def _serve_lane(self, lane: Lane) -> None:
         while True:

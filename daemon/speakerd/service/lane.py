@@ -15,6 +15,7 @@ LARGEST_BATCH = 64
 GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0002, 0.03  # waiting buys larger batches, at the price of latency
 LONGEST_WAIT_S, STANDING_S = 0.12, 0.5  # a queue that stays longer than the first for the second is an overload
 LOOKS = 6
+KEPT_SHARE = 0.85  # of the capacity, so that the rest can catch up
 
 
 class Lane:
@@ -51,16 +52,24 @@ class Lane:
     def overloaded(self) -> bool:
         return self.behind or (bool(self.due) and self.ticked_at - self._short_at > STANDING_S)
 
-    def capacity(self) -> float | None:
-        """Asked now and then: the live calls that the worker could serve, once an overload has lasted and shown it."""
+    def _capacity(self, now: float) -> float | None:
+        """The live calls that the worker could serve, once an overload has lasted and shown it."""
         if not self.overloaded:
             self._looks.clear()
             return None
-        self._looks.append((time.monotonic(), self._served))
+        self._looks.append((now, self._served))
         if len(self._looks) < LOOKS:
             return None
         rates = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.pairwise(self._looks))
         return statistics.median(rates) / BLOCKS_PER_S
+
+    def kept(self, calls: int, now: float) -> int:
+        """Asked now and then: how many may go on. After a stall all are behind, but a worker that gains loses none."""
+        capacity = self._capacity(now)
+        if capacity is None or not self.behind or capacity >= calls:
+            return calls
+        self._looks.clear()  # or a slow spell would go on ending calls
+        return math.ceil(KEPT_SHARE * capacity)
 
     def remove(self, session: Session) -> None:
         self.sessions.remove(session)
