@@ -25,7 +25,7 @@ from speakerd_models.bundle import load_bundle
 from speakerd_models.tables import read_table
 from speakerd_models.training.adapt.back_end import blank
 from speakerd_models.training.adapt.downloads import model_file
-from support import CLIPS, Daemon, assert_error, at_rate, json_lines, run
+from support import CLIPS, Daemon, assert_error, at_rate, json_lines, run, wait_for
 
 WIDTH = 48
 FRAMEWORKS = {
@@ -92,6 +92,27 @@ def test_the_model_hears_only_speech_and_later_only_samples_it(engine, clips, mo
 
     assert seconds_embedded(np.random.default_rng(0).normal(0, 0.1, 320_000).astype("f4")) == 0
     assert 12 < seconds_embedded(np.tile(clips["owner"].samples, 5)) < 25
+
+
+def test_a_new_call_does_not_wait_behind_the_samples_of_an_old_one(engine, clips, monkeypatch):
+    order, free, bundle = [], threading.Event(), engine.bundle
+
+    def embed(_self, _samples, rate):
+        free.wait(60)
+        order.append(rate)
+        return np.ones(WIDTH, "f4")
+
+    monkeypatch.setattr(SpeakerModel, "embed", embed)
+    parts = bundle.networks | {"pretrained": small_model("wespeaker")}, bundle.arrays | {"pretrained": blank(WIDTH)}
+    own = Engine(Bundle(*parts), ["pretrained"])
+    old, new = (own.load(Audio(np.tile(at_rate(clips["enrolment"], r).samples, 3), r)) for r in (16_000, 8_000))
+    for stream, blocks in ((old, 150), (new, 6)):
+        while stream.hearing.heard.blocks.end < blocks:
+            own.listen([stream])
+    free.set()
+
+    wait_for(lambda: len(order) == 5)
+    assert order == [16_000, 16_000, 16_000, 8_000, 16_000]
 
 
 @pytest.fixture(scope="module")

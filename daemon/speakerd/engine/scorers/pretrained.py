@@ -3,6 +3,7 @@
 Which blocks it hears depends on the amount of speech alone, so the result does not depend on who is claimed, or when.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -19,15 +20,19 @@ from speakerd.engine.units import BLOCKS_PER_S, Floats
 # All in blocks of speech.
 FIRST = 6  # a first answer, which the first whole chunk replaces
 CHUNK, ENROLMENT_CHUNK = 15, 40
-WHOLLY_HEARD = 3 * CHUNK  # more speech than this seldom changes a decision
+WHOLLY_HEARD = 2 * CHUNK  # more speech than this seldom changes a decision
 SAMPLED_EVERY = 8 * CHUNK
-LAG = 2  # a chunk counts from this much later, so that the other streams need not wait for the model
+# A chunk counts from this much later, so that the other streams need not wait for the model.
+LAG, SAMPLE_LAG = 2, 12
 
 
 class _Chunk(NamedTuple):
     first: int
-    end: int
+    counts_from: int
     vector: Future[Floats]
+
+
+type _Job = tuple[list[Floats], Future[Floats]]
 
 
 class _Ear:
@@ -44,20 +49,29 @@ class Pretrained(Vectors):
         super().__init__(bundle, name)
         self._model = SpeakerModel(bundle.networks[self.name])
         self._live = ThreadPoolExecutor(1, "pretrained")
+        self._urgent, self._sampled = deque[_Job](), deque[_Job]()
 
     def _embed(self, blocks: Sequence[Floats]) -> Floats:
         vector = self._model.embed(np.concatenate(blocks), len(blocks[0]) * BLOCKS_PER_S)
         return unit_rows(np.nan_to_num(vector[None]))[0] * len(blocks)
 
+    def _work(self) -> None:
+        blocks, vector = (self._urgent or self._sampled).popleft()
+        try:
+            vector.set_result(self._embed(blocks))
+        except Exception as error:
+            vector.set_exception(error)
+
     def _submit(self, heard: Evidence, ear: _Ear) -> None:
+        end, vector, lag = heard.blocks.end, Future[Floats](), 0
         if heard.horizon:
-            vector = self._live.submit(self._embed, list(ear.waiting))
+            queue, lag = (self._urgent, LAG) if end - ear.origin <= WHOLLY_HEARD else (self._sampled, SAMPLE_LAG)
+            queue.append((list(ear.waiting), vector))
+            self._live.submit(self._work)
         else:  # an enrolment must not stand in the calls' queue
-            vector = Future()
             vector.set_result(self._embed(ear.waiting))
-        first = heard.blocks.end - len(ear.waiting)
         ear.chunks = [chunk for chunk in ear.chunks if chunk.first >= heard.blocks.first]
-        ear.chunks.append(_Chunk(first, heard.blocks.end, vector))
+        ear.chunks.append(_Chunk(end - len(ear.waiting), end + lag, vector))
 
     def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:
         for heard, samples in zip(many, blocks.samples, strict=True):
@@ -80,8 +94,8 @@ class Pretrained(Vectors):
         if not heard.horizon and len(ear.waiting) >= FIRST:
             self._submit(heard, ear)
             ear.waiting.clear()
-        last = heard.blocks.end - (LAG if heard.horizon else 0)
-        counted = {each.first: each for each in ear.chunks if heard.blocks.first <= each.first and each.end <= last}
+        first, end = heard.blocks.first, heard.blocks.end
+        counted = {each.first: each for each in ear.chunks if first <= each.first and each.counts_from <= end}
         return [chunk.vector.result() for chunk in counted.values()]
 
     def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
