@@ -14,11 +14,11 @@ from onnx import helper, numpy_helper
 
 from speakerd.engine.network import open_session
 from speakerd.engine.units import Array, Floats
+from speakerd_models.training.convolutions import CONTRIB, products_as_convolutions
 
 LARGEST_WEIGHT = 64  # AVX2 adds two products of a byte and a weight in 16 bits
 SIGNED = 128  # the byte that stands for zero, where values may be negative
 GROUP = 4
-CONTRIB = "com.microsoft"
 
 
 def _folded(network: bytes) -> onnx.ModelProto:
@@ -169,5 +169,6 @@ def to_eight_bits(network: bytes, blocks: Sequence[Floats]) -> bytes:
     constants = [numpy_helper.from_array(rewriter.arrays[name], name) for name in used]
     versions = [helper.make_opsetid("", 17), helper.make_opsetid(CONTRIB, 1)]
     graph = helper.make_graph(nodes, graph.name, graph.input, graph.output, constants)
+    products_as_convolutions(graph)
     data: bytes = helper.make_model(graph, opset_imports=versions, ir_version=model.ir_version).SerializeToString()
     return data
