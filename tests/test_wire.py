@@ -59,7 +59,10 @@ def receive(datagrams, payloads=(), step_s=0.02):
     tap = Tap()
     sender = Sender(tap.open, payload_types(payloads))
     for n, datagram in enumerate(datagrams):
-        sender.take(datagram if isinstance(datagram, list) else [datagram], n * step_s)
+        if isinstance(datagram, list):
+            sender.take(datagram, n * step_s)
+        elif packet := parse(datagram):
+            sender.push(packet, n * step_s)
     sender.close("idle", len(datagrams) * step_s)
     tap.notes[-1] = (tap.notes[-1][1], sender.counts)
     return tap
@@ -156,8 +159,9 @@ packets = st.builds(
         st.tuples(st.integers(0, 29), st.integers(0, 29) | st.sampled_from([0, 8, 13, 101]).map(str) | packets),
         max_size=6,
     ),
+    st.integers(1, 36),
 )
-def test_packets_that_gathered_give_what_they_do_one_by_one(first_sequence, first_timestamp, mishaps):
+def test_packets_that_gathered_give_what_they_do_one_by_one(first_sequence, first_timestamp, mishaps, size):
     datagrams = numbered(range(30), first_sequence, first_timestamp)
     for place, mishap in mishaps:
         if isinstance(mishap, int):
@@ -166,7 +170,8 @@ def test_packets_that_gathered_give_what_they_do_one_by_one(first_sequence, firs
             datagrams[place] = bytes([0x80, int(mishap)]) + datagrams[place][2:]
         else:
             datagrams.insert(place, mishap)
-    together, singly = receive([datagrams], step_s=0), receive(datagrams, step_s=0)
+    groups = [datagrams[first : first + size] for first in range(0, len(datagrams), size)]
+    together, singly = receive(groups, step_s=0), receive(datagrams, step_s=0)
     assert (together.audio, together.notes) == (singly.audio, singly.notes)
 
 
@@ -213,6 +218,13 @@ def test_no_bytes_and_no_way_of_splitting_them_upset_audiosocket(named, parts, c
     assert read_audiosocket(data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)) == read_audiosocket(
         [data]
     )
+
+
+def test_audiosocket_messages_that_gathered_keep_their_order_and_a_last_part():
+    payloads = [bytes([n]) * size for n, size in enumerate([320, 320, 320, 160, 320, 320])]
+    data = CALL_ID + b"".join(struct.pack("!BH", 0x10, len(each)) + each for each in payloads)
+    assert read_audiosocket([data[:-7]])[0] == b"".join(payloads[:-1])
+    assert read_audiosocket([data[:-7], data[-7:]])[0] == b"".join(payloads)
 
 
 @pytest.mark.parametrize(("kind", "rate"), RATES.items())

@@ -32,22 +32,25 @@ class AudioSocketParser:
     def feed(self, data: bytes) -> None:
         data, start = self.partial + data, 0
         while not self.finished and len(data) - start >= HEADER_BYTES:
-            if self.stream is None and data[start : start + HEADER_BYTES] != bytes([UUID, 0, 16]):
+            header = data[start : start + HEADER_BYTES]
+            if self.stream is None and header != bytes([UUID, 0, 16]):
                 raise InputError("an AudioSocket connection must begin with the call's UUID")
-            end = start + HEADER_BYTES + (data[start + 1] << 8 | data[start + 2])
-            if end > len(data):
+            size, payloads = HEADER_BYTES + int.from_bytes(header[1:]), []
+            while start + size <= len(data) and data.startswith(header, start):
+                payloads.append(data[start + HEADER_BYTES : (start := start + size)])
+            if not payloads:
                 break
-            self._message(data[start], data[start + HEADER_BYTES : end])
-            start = end
+            self._messages(header[0], payloads)
         self.partial = b"" if self.finished else data[start:]
 
-    def _message(self, kind: int, payload: bytes) -> None:
+    def _messages(self, kind: int, payloads: list[bytes]) -> None:
+        """They are all of one size."""
         if kind in RATES:
-            if len(payload) % 2:
+            if len(payloads[0]) % 2:
                 raise InputError("an AudioSocket message holds an odd number of bytes; it must be 16-bit PCM")
-            self._leg_for(kind).write(payload)
+            self._leg_for(kind).write(b"".join(payloads))
         elif self.stream is None:
-            self.stream = str(uuid.UUID(bytes=payload))
+            self.stream = str(uuid.UUID(bytes=payloads[0]))
         elif kind in (HANG_UP, ERROR):
             self.close("closed")
 

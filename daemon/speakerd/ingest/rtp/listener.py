@@ -25,36 +25,36 @@ _BURST = 2_000
 class _Peer:
     """Its datagrams gather until they complete a block, as a dozen cost little more than one."""
 
-    __slots__ = ("_arrived_at", "_awaited", "_origin", "_size", "gathered", "heard_at", "sender")
+    __slots__ = ("_awaited", "_origin", "_size", "arrived_at", "gathered", "heard_at", "sender")
 
     def __init__(self, origin: Address, sender: Sender, now: float) -> None:
         self.sender: Sender | None = sender  # none once refused, until it has gone quiet
         self._origin, self.gathered = origin, list[bytes]()
-        self._arrived_at = self.heard_at = now  # the last datagram, and the last that proved to be RTP
+        self.arrived_at = self.heard_at = now  # the last datagram, and the last that proved to be RTP
         self._awaited = self._size = 0  # how many may gather, and of what size
 
     def gather(self, datagram: bytes, now: float) -> None:
-        self.notice_pause(now)
-        self._arrived_at = now
+        if now - self.arrived_at > PAUSE_S:
+            self.pause()
+        self.arrived_at = now
         self.gathered.append(datagram)
         if len(self.gathered) >= self._awaited or len(datagram) != self._size:
             self._deliver()
 
-    def notice_pause(self, now: float) -> None:
+    def pause(self) -> None:
         """The sender needs the times on both sides of it, to tell silence from a jump in the timestamps."""
-        if now - self._arrived_at > PAUSE_S:
-            if self.gathered:
-                self._deliver()
-            self._awaited = 0
+        if self.gathered:
+            self._deliver()
+        self._awaited = 0
 
     def _deliver(self) -> None:
         datagrams, self.gathered = self.gathered, []
         try:
-            if self.sender.take(datagrams, self._arrived_at) if self.sender else any(map(parse, datagrams)):
-                self.heard_at = self._arrived_at
+            if self.sender.take(datagrams, self.arrived_at) if self.sender else any(map(parse, datagrams)):
+                self.heard_at = self.arrived_at
         except InputError as error:
             log.warning("a call was refused", source="rtp", sender=str(self._origin), cause=str(error))
-            self.sender, self.heard_at = None, self._arrived_at
+            self.sender, self.heard_at = None, self.arrived_at
         self._awaited, self._size = self.sender.awaited() if self.sender else 0, len(datagrams[-1])
 
 
@@ -130,7 +130,8 @@ class RtpPort:
     def _sweep(self, idle_s: float) -> None:
         now = time.monotonic()
         for origin, peer in list(self._peers.items()):
-            peer.notice_pause(now)
+            if now - peer.arrived_at > PAUSE_S:
+                peer.pause()
             if peer.sender and now - peer.heard_at > JITTER_S:
                 with suppress(InputError):
                     peer.sender.flush(now)

@@ -49,17 +49,21 @@ def parse(datagram: bytes) -> Packet | None:
     return Packet(marker_and_type & 0x7F, sequence_number, timestamp, ssrc, datagram[start:end])
 
 
-def sequels(packet: Packet, ticks: int, datagrams: Iterable[bytes]) -> list[bytes]:
-    """The payloads of the first datagrams, as long as each is like `packet` but one number and `ticks` further on."""
+def sequels(packet: Packet, ticks: int, datagrams: Iterable[bytes]) -> tuple[list[bytes], Packet]:
+    """The payloads of the first datagrams, while each is like `packet` but one number and `ticks` further on.
+
+    With them comes the latest packet so far.
+    """
     payload_type, number, timestamp, ssrc, payload = packet
     size, payloads = HEADER_BYTES + len(payload), []
     for datagram in datagrams:
-        number, timestamp = (number + 1) % SEQUENCE_MODULUS, (timestamp + ticks) % TIMESTAMP_MODULUS
-        header = _HEADER.pack(_PLAIN, payload_type, number, timestamp, ssrc)
+        next_number, next_timestamp = (number + 1) % SEQUENCE_MODULUS, (timestamp + ticks) % TIMESTAMP_MODULUS
+        header = _HEADER.pack(_PLAIN, payload_type, next_number, next_timestamp, ssrc)
         if len(datagram) != size or not datagram.startswith(header):
             break
-        payloads.append(datagram[HEADER_BYTES:])
-    return payloads
+        number, timestamp = next_number, next_timestamp
+        payloads.append(payload := datagram[HEADER_BYTES:])
+    return payloads, Packet(payload_type, number, timestamp, ssrc, payload)
 
 
 def payload_types(mappings: Iterable[str] = ()) -> Payloads:

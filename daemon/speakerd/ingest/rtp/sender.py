@@ -43,21 +43,24 @@ class Sender:
 
     def take(self, datagrams: Sequence[bytes], now: float) -> bool:
         """As `push` for each, but the plain sequels of a packet are played in one piece. Return whether any was RTP."""
-        done, found = 0, False
+        done = self._follow(datagrams, now)
+        found = bool(done)
         while done < len(datagrams):
             packet, done = parse(datagrams[done]), done + 1
             if packet:
                 self.push(packet, now)
-                done, found = done + self._follow(datagrams[done : done + MOST_GATHERED]), True
+                done, found = done + self._follow(datagrams[done : done + MOST_GATHERED], now), True
         return found
 
-    def _follow(self, datagrams: Sequence[bytes]) -> int:
+    def _follow(self, datagrams: Sequence[bytes], now: float) -> int:
         if not (datagrams and (packet := self._steady) and self._order and self.leg) or self._expected is None:
             return 0
         ticks = (self._expected - packet.timestamp) % TIMESTAMP_MODULUS
-        if payloads := sequels(packet, ticks, datagrams):
+        payloads, self._steady = sequels(packet, ticks, datagrams)
+        if payloads:
             self._order.passed(len(payloads))
-            self._last, self._expected = payloads[-1], (self._expected + ticks * len(payloads)) % TIMESTAMP_MODULUS
+            self._last, self._played_at = payloads[-1], now
+            self._expected = (self._steady.timestamp + ticks) % TIMESTAMP_MODULUS
             self.leg.write(b"".join(payloads))
         return len(payloads)
 
@@ -103,6 +106,7 @@ class Sender:
         """Stop waiting for missing packets."""
         for ready in self._order.release() if self._order else ():
             self._play(ready, now)
+            self._steady = None
 
     def close(self, reason: str, now: float) -> None:
         self.flush(now)
