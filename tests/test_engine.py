@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.decision import LEAST_SPEECH_S, Thresholds, thresholds_for
 from speakerd.engine.engine import Engine
-from speakerd.engine.evidence import Tape
 from speakerd.engine.judge import Judge
 from speakerd.engine.scorers import KINDS, choose
 from speakerd.engine.stream import Verdict
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import BLOCK_FRAMES, HORIZON_BLOCKS, Audio
 from speakerd.errors import InputError
 from speakerd.verifier import Verifier

@@ -7,15 +7,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dct
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from speakerd.engine import spectrum, tokenizer
+from speakerd.engine import cepstra, spectrum, tokenizer
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.cepstra import FEATURES, restore
-from speakerd.engine.evidence import Evidence, Tape, pack
+from speakerd.engine.evidence import Evidence, pack
+from speakerd.engine.normalise import voice_view
 from speakerd.engine.norms import fit_norms, normalise
-from speakerd.engine.scorers import frames, gmm, ngram, phone_gmm, snp
+from speakerd.engine.scorers import embedding, frames, gmm, ngram, phone_gmm, snp
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import BLOCK_FRAMES, FRAMES_PER_S, HANDSETS, WINDOW_S
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -195,6 +199,55 @@ def test_log_mels_are_triangles_over_a_power_spectrum_and_the_same_in_any_batch(
     expected = density @ (bank / bank.sum(axis=1, keepdims=True)).T[: size // 2 + 1]
     np.testing.assert_allclose(found, np.log(expected + spectrum.FLOOR), atol=1e-4)
     np.testing.assert_array_equal(found, [spectrum.log_mel(alone, rate) for alone in samples])
+
+
+@pytest.mark.parametrize(("count", "orders", "spectral"), [(FEATURES, 19, 0), (cepstra.RECOGNITION_FEATURES, 12, 8)])
+def test_features_are_cepstra_and_their_regressions_over_five_frames(count, orders, spectral):
+    mel = np.random.default_rng(0).normal(0, 2, (3, 24, spectrum.NARROW_BANDS)).astype(np.float32)
+    used = mel[..., cepstra.USED_BANDS]
+    cosines = dct(used)[..., 1 : orders + 1] / 2
+    around = sliding_window_view(cosines, 5, axis=1)
+
+    found = cepstra.features_of(mel, count)
+
+    statics, bands, firsts, seconds = np.split(found, np.cumsum([orders, spectral, orders]), axis=2)
+    np.testing.assert_allclose(statics, cosines[:, 2:-2], atol=1e-3)
+    np.testing.assert_allclose(firsts, around @ [-2, -1, 0, 1, 2], atol=1e-3)
+    if spectral:
+        np.testing.assert_allclose(bands.sum(axis=2), used[:, 2:-2].sum(axis=2), atol=1e-3)
+        np.testing.assert_allclose(seconds, around @ [2, -1, -2, -1, 2], atol=1e-3)
+
+
+def test_features_are_rounded_to_steps_and_clipped():
+    features = np.random.default_rng(0).normal(0, 8, (50, FEATURES)).astype(np.float32)
+    deviations = np.linspace(1, 8, FEATURES, dtype=np.float32)
+    expected = (features / deviations).clip(-127 * cepstra.STEP, 127 * cepstra.STEP)
+    np.testing.assert_allclose(restore(cepstra.quantise(features, deviations)), expected, atol=0.501 * cepstra.STEP)
+
+
+def test_a_voice_view_is_some_bands_less_their_mean_and_clipped():
+    mel, mean = np.random.default_rng(0).normal(0, 6, (2, 3, BLOCK_FRAMES, spectrum.BANDS)).astype(np.float32)
+    mean = mean[:, :1].copy()
+    np.testing.assert_allclose(voice_view(mel, mean, 24, 64), (mel - mean)[..., 24:].clip(-10, 10) / 3, atol=1e-6)
+
+
+def test_pooled_moments_are_the_mean_and_deviation_of_all_their_frames():
+    hidden, pooled = np.random.default_rng(0).normal(1, 2, (4, 10, 7)), np.zeros(14, np.float32)
+    moments = np.column_stack([hidden.sum(axis=1), (hidden**2).sum(axis=1), np.full(4, 10)]).astype(np.float32)
+
+    assert embedding.pool_rows(moments, pooled) == 40
+
+    deviations = np.sqrt(hidden.var(axis=(0, 1)) + embedding.VARIANCE_FLOOR)
+    np.testing.assert_allclose(pooled, np.r_[hidden.mean(axis=(0, 1)), deviations], atol=1e-4)
+
+
+def test_handset_sums_are_those_of_the_blocks_within_the_horizon():
+    heard, logits = Evidence(horizon_blocks=5), np.random.default_rng(0).normal(0, 50, (12, len(HANDSETS)))
+    for block in logits:
+        heard.add_block(np.zeros((3, FEATURES), np.int8), np.zeros((0, 5), np.int32), block)
+    np.testing.assert_allclose(heard.handset_sums, logits[-5:].sum(axis=0))
+    heard.forget_before(10)
+    np.testing.assert_allclose(heard.handset_sums, logits[-2:].sum(axis=0))
 
 
 def plain_viterbi(likelihoods):

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numba import njit
 
 from speakerd.engine.spectrum import NARROW_BANDS
 from speakerd.engine.units import Array, Floats
@@ -12,7 +13,7 @@ RECOGNITION_FEATURES = 44  # 12 each of cepstra, first and second differences, a
 CONTEXT_FRAMES = 2
 USED_BANDS = slice(2, NARROW_BANDS - 1)
 STEPS_PER_DEVIATION = 24  # features are kept as int8, which reaches 5.3 standard deviations
-_STEP = np.array(1 / STEPS_PER_DEVIATION, np.float32)
+STEP, _MOST = np.float32(1 / STEPS_PER_DEVIATION), np.float32(127)
 
 
 @cache
@@ -27,17 +28,33 @@ def _transform(cepstra: int, spectral: int) -> Floats:
 def features_of(mel: Floats, count: int) -> Floats:
     """[streams, frames, NARROW_BANDS] to [streams, frames - 2 * CONTEXT_FRAMES, count]."""
     cepstra, spectral = (19, 0) if count == FEATURES else (12, 8)
-    static = mel @ _transform(cepstra, spectral)
-    c = static[..., :cepstra]
-    parts = [static[:, 2:-2], c[:, 3:-1] - c[:, 1:-3] + 2 * (c[:, 4:] - c[:, :-4])]
-    if count == RECOGNITION_FEATURES:
-        parts.append(2 * (c[:, 4:] + c[:, :-4] - c[:, 2:-2]) - c[:, 3:-1] - c[:, 1:-3])
-    return np.concatenate(parts, axis=2)
+    return _with_differences(mel @ _transform(cepstra, spectral), cepstra, count)
 
 
+@njit(cache=True, nogil=True)
+def _with_differences(static: Floats, cepstra: int, count: int) -> Floats:
+    width, two = static.shape[2], np.float32(2)
+    features = np.empty((len(static), static.shape[1] - 2 * CONTEXT_FRAMES, count), np.float32)
+    for row in range(len(static)):
+        for t in range(features.shape[1]):
+            c, firsts, seconds = static[row, t:], features[row, t, width:], features[row, t, width + cepstra :]
+            for d in range(width):
+                features[row, t, d] = c[2, d]
+            for d in range(cepstra):
+                firsts[d] = c[3, d] - c[1, d] + two * (c[4, d] - c[0, d])
+            for d in range(len(seconds)):
+                seconds[d] = two * (c[4, d] + c[0, d] - c[2, d]) - c[3, d] - c[1, d]
+    return features
+
+
+@njit(cache=True, nogil=True)
 def quantise(features: Floats, deviations: Floats) -> Array:
-    return np.clip(np.rint(features * (STEPS_PER_DEVIATION / deviations)), -127, 127).astype(np.int8)
+    quantised, scales = np.empty(features.shape, np.int8), np.float32(STEPS_PER_DEVIATION) / deviations
+    for t in range(len(features)):
+        for d in range(len(scales)):
+            quantised[t, d] = np.int32(min(max(np.rint(features[t, d] * scales[d]), -_MOST), _MOST))
+    return quantised
 
 
 def restore(quantised: Array) -> Floats:
-    return quantised.astype(np.float32) * _STEP
+    return quantised.astype(np.float32) * STEP

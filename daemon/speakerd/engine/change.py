@@ -73,7 +73,7 @@ def note_seconds(embedding: Embedding, many: Sequence[Evidence]) -> None:
     """Keep, for each new block, the second of speech that ends with it."""
     for heard, vector in zip(many, embedding.latest_seconds(many), strict=True):
         seconds = heard.tapes["seconds"]
-        seconds.append(vector[None])
+        seconds.append_row(vector)
         seconds.forget_before(heard.blocks.first)
 
 

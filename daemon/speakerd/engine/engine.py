@@ -9,8 +9,8 @@ import numpy as np
 
 from speakerd.engine.bundle import Bundle
 from speakerd.engine.change import CHANGE, UNFIT, WARY, drop_of, note_seconds
-from speakerd.engine.evidence import Evidence, Tape, unpack
-from speakerd.engine.feed import Feed, to_16_bits
+from speakerd.engine.evidence import Evidence, unpack
+from speakerd.engine.feed import Feed
 from speakerd.engine.frontend import spectra
 from speakerd.engine.fusion import Trials
 from speakerd.engine.listener import Listener
@@ -18,6 +18,7 @@ from speakerd.engine.norms import Norm, fit_norms, identity_norms, normalise
 from speakerd.engine.scorers import choose, kind_of
 from speakerd.engine.scorers.embedding import BUCKET_BLOCKS, Embedding
 from speakerd.engine.stream import Alert, Stream, Verdict
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import (
     FRAMES_PER_S,
     HORIZON_BLOCKS,
@@ -27,6 +28,7 @@ from speakerd.engine.units import (
     Arrays,
     Audio,
     Floats,
+    to_16_bits,
 )
 from speakerd.engine.voice import Voice
 from speakerd.errors import InputError
@@ -41,9 +43,11 @@ class Summaries(NamedTuple):
     handsets: Floats  # posteriors
 
 
-def handset_posteriors(logits: Array) -> Floats:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=-1, keepdims=True), np.float32)
+def handset_posteriors(many: Sequence[Evidence]) -> Floats:
+    logits = np.array([heard.handset_sums for heard in many])
+    logits /= np.maximum([len(heard.features) for heard in many], 1)[:, None]
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True), np.float32)
 
 
 class Engine:
@@ -123,7 +127,7 @@ class Engine:
         return [stream.hearing.heard for stream in streams]
 
     def summarise(self, many: Sequence[Evidence]) -> Summaries:
-        summaries = Summaries({}, handset_posteriors(np.array([heard.handset_logits() for heard in many])))
+        summaries = Summaries({}, handset_posteriors(many))
         self.lap("decisions")
         for name, scorer in self.scorers.items():
             summaries.by_scorer[name] = scorer.summarise(many)
@@ -149,7 +153,7 @@ class Engine:
         norms = identity_norms(len(self.scorers))
         if normed and self._normed:
             norms[..., [scorer.normed for scorer in self.scorers.values()]] = self._norms(models)
-        handsets = np.sum([handset_posteriors(heard.handset_logits()) * heard.speech_s for heard in spoken], axis=0)
+        handsets = np.dot([heard.speech_s for heard in spoken], handset_posteriors(spoken))
         return Voice(models, norms, speech_s, np.divide(handsets, speech_s, dtype=np.float32))
 
     def _norms(self, models: dict[str, Arrays]) -> Floats:

@@ -2,18 +2,18 @@
 
 import numpy as np
 import soxr
+from numba import njit
 
-from speakerd.engine.units import BLOCKS_PER_S, NARROW_RATE, WIDE_RATE, Floats, overlap
+from speakerd.engine.tape import Tape
+from speakerd.engine.units import BLOCKS_PER_S, Floats, engine_rate, overlap
 
 LOUDEST = np.float32(100)  # far beyond full scale, and far from overflow
 
 
-def engine_rate(rate: int) -> int:
-    return NARROW_RATE if rate <= NARROW_RATE else WIDE_RATE
-
-
-def to_16_bits(samples: Floats) -> Floats:
-    return np.rint(np.nan_to_num(samples).clip(-1, 32767 / 32768) * 32768)
+@njit(cache=True, nogil=True)
+def _limit(samples: Floats) -> None:
+    for n in range(len(samples)):
+        samples[n] = min(samples[n], LOUDEST) if samples[n] > -LOUDEST else -LOUDEST  # also removes NaN
 
 
 class Feed:
@@ -22,12 +22,13 @@ class Feed:
         self._resampler = None if rate == self.rate else soxr.ResampleStream(rate, self.rate, 1)
         self.block = self.rate // BLOCKS_PER_S
         self._overlap = overlap(self.rate)
-        self._chunks = [np.zeros(self._overlap, np.float32)]  # the overlap, then all that waits
+        self._samples = Tape()  # the overlap, then all that waits
+        self._samples.append(np.zeros(self._overlap, np.float32))
         self._received = self._taken = 0
         self.closed = False
 
     def push(self, samples: Floats) -> None:
-        samples = np.fmin(np.fmax(samples, -LOUDEST, dtype=np.float32), LOUDEST)  # also removes NaN
+        _limit(samples := np.array(samples, np.float32))
         self._append(self._resampler.resample_chunk(samples) if self._resampler else samples)
 
     def close(self) -> None:
@@ -37,7 +38,7 @@ class Feed:
         self.closed = True
 
     def _append(self, samples: Floats) -> None:
-        self._chunks.append(samples)
+        self._samples.append(samples)
         self._received += len(samples)
 
     @property
@@ -54,10 +55,9 @@ class Feed:
 
     def take(self) -> Floats:
         """The next block, after the overlap that its first frame needs."""
-        size, chunks = self._overlap + self.block, self._chunks
-        if len(chunks[0]) < size:
-            missing = self.block - (self._received - self._taken)
-            chunks[:] = [np.concatenate([*chunks, np.zeros(missing, np.float32)] if missing > 0 else chunks)]
+        if (missing := self.block - (self._received - self._taken)) > 0:
+            self._samples.append(np.zeros(missing, np.float32))
         self._taken = min(self._taken + self.block, self._received)
-        block, chunks[0] = chunks[0][:size], chunks[0][self.block :]
+        block = self._samples.rows[: self._overlap + self.block]
+        self._samples.forget_before(self._samples.first + self.block)
         return block

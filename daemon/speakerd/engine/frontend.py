@@ -1,6 +1,7 @@
 """The speaker-independent first stage, run once over one block from each stream."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from speakerd.engine.spectrum import BANDS, FLOOR, NARROW_BANDS, log_mel
 from speakerd.engine.units import BLOCK_FRAMES, Array, Floats
 
 LOOKAHEAD_FRAMES = 4  # the acoustic network labels each frame this much later
+_CACHED_BLOCKS = 16  # as many as keep their transforms in cache
 _PAST_FRAMES = LOOKAHEAD_FRAMES + CONTEXT_FRAMES
 _STATE = np.dtype(
     [
@@ -48,7 +50,8 @@ def spectra(feeds: Sequence[Feed]) -> tuple[Floats, list[Floats]]:
     mel, taken = np.empty((len(feeds), BLOCK_FRAMES, BANDS), np.float32), [feed.take() for feed in feeds]
     for rate in {feed.rate for feed in feeds}:
         rows = [i for i, feed in enumerate(feeds) if feed.rate == rate]
-        mel[rows] = log_mel(np.concatenate([taken[i] for i in rows]).reshape(len(rows), -1), rate)
+        for some in map(list, batched(rows, _CACHED_BLOCKS, strict=False)):
+            mel[some] = log_mel(np.array([taken[i] for i in some]), rate)
     return mel, [samples[-feed.block :] for feed, samples in zip(feeds, taken, strict=True)]
 
 
@@ -75,9 +78,9 @@ class FrontEnd:
             state.own[:] = new
 
         rows = np.flatnonzero(speech.any(axis=1))
-        seen, mean, speech = seen[rows], mean[rows], speech[rows]
-        features = features_of(
-            (seen[:, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES] - mean)[..., :NARROW_BANDS], self._features
-        )
+        mean, speech = mean[rows], speech[rows]
+        narrow = seen[rows, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES, :NARROW_BANDS]
+        narrow -= mean[..., :NARROW_BANDS]
+        features = features_of(narrow, self._features)
         pairs = speech[:, None, ::2] + speech[:, None, 1::2].astype(np.float32)
-        return Blocks(rows, speech, seen[:, current], mean, features, phones[rows], (pairs @ handset[rows])[:, 0])
+        return Blocks(rows, speech, seen[rows, current], mean, features, phones[rows], (pairs @ handset[rows])[:, 0])

@@ -47,14 +47,15 @@ class Listener:
         for hearing in hearings:
             hearing.blocks += 1
         features = quantise(blocks.features[blocks.speech], self._deviations)
-        likelihoods = blocks.states[blocks.speech] - self._log_priors
+        likelihoods, handsets = blocks.states[blocks.speech], blocks.handset.astype(float)
+        likelihoods -= self._log_priors
         first, ends = 0, np.cumsum(blocks.speech.sum(axis=1)).tolist()
         for n, (row, end) in enumerate(zip(blocks.streams.tolist(), ends, strict=True)):
             hearing = hearings[row]
             if hearing.alignment is not None:
                 hearing.dictate(likelihoods[first:end], blocks.speech[n])
             tokens = hearing.tokenizer.push(likelihoods[first:end])
-            hearing.heard.add_block(features[first:end], tokens, blocks.handset[n])
+            hearing.heard.add_block(features[first:end], tokens, handsets[n])
             first = end
         self._lap("tokenizer")
         return blocks

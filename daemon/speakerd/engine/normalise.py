@@ -12,7 +12,7 @@ TYPICAL_LOG_POWER = np.float32(-9)
 COARSE_BANDS = 8  # of the upper band, which is all that telling handsets apart needs
 ACOUSTIC_INPUTS = 2 * NARROW_BANDS + COARSE_BANDS
 _PARTS = UPPER_BANDS // COARSE_BANDS
-_SCALE = np.float32(1 / 3)
+_SCALE, _WIDEST = np.float32(1 / 3), np.float32(10)
 
 
 def running_mean(sums: Floats, frames: Floats, weights: Floats, decay: Array | float) -> Floats:
@@ -35,7 +35,7 @@ def acoustic_view(sums: Floats, mel: Floats) -> Floats:
     Nothing is known about speech yet, so the mean weighs each frame by its amplitude.
     """
     narrow = mel[..., :NARROW_BANDS]
-    amplitude = np.exp(narrow.mean(axis=2) / 2)
+    amplitude = np.exp(np.einsum("stb->st", narrow) / (2 * NARROW_BANDS))
     mean = running_mean(sums, narrow, amplitude, np.exp(-mel.shape[1] / SOUND_MEMORY_FRAMES))
     return _side_by_side(np.ascontiguousarray(mel), mean)
 
@@ -57,7 +57,13 @@ def _side_by_side(mel: Floats, mean: Floats) -> Floats:
     return view
 
 
-def voice_view(mel: Floats, mean: Floats) -> Floats:
-    """The embedding network's input. It never sees the mean, which says more about a microphone than a voice."""
-    view = mel - mean
-    return np.multiply(view.clip(-10, 10, out=view), _SCALE, out=view)
+@njit(cache=True, nogil=True)
+def voice_view(mel: Floats, mean: Floats, first: int, end: int) -> Floats:
+    """An embedding network's input, from these bands. The mean says more about a microphone than a voice."""
+    view = np.empty((len(mel), mel.shape[1], end - first), np.float32)
+    for row in range(len(mel)):
+        for t in range(mel.shape[1]):
+            frame, usual = mel[row, t, first:end], mean[row, 0, first:end]
+            for band in range(end - first):
+                view[row, t, band] = min(max(frame[band] - usual[band], -_WIDEST), _WIDEST) * _SCALE
+    return view

@@ -6,9 +6,10 @@ import numpy as np
 
 from speakerd.engine.change import seconds_of
 from speakerd.engine.engine import Engine
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.embedding import Embedding
 from speakerd.engine.scorers.vectors import unit_rows
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import LEAST_ENROLMENT_S, Floats
 
 LEAST_EACH_S = 4  # a second voice that says less is not noticed

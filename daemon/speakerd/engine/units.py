@@ -27,6 +27,14 @@ HANDSETS = ("carbon", "electret", "mobile", "wideband")
 WIDEBAND = HANDSETS.index("wideband")
 
 
+def engine_rate(rate: int) -> int:
+    return NARROW_RATE if rate <= NARROW_RATE else WIDE_RATE
+
+
+def to_16_bits(samples: Floats) -> Floats:
+    return np.rint(np.nan_to_num(samples).clip(-1, 32767 / 32768) * 32768)
+
+
 def overlap(rate: int) -> int:
     """The samples before a block that its first frame reaches back to."""
     return round(WINDOW_S * rate) - rate // FRAMES_PER_S

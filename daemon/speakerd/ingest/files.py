@@ -10,8 +10,7 @@ import av
 import numpy as np
 import soxr
 
-from speakerd.engine.feed import engine_rate
-from speakerd.engine.units import HIGHEST_RATE, LOWEST_RATE, Audio, Floats
+from speakerd.engine.units import HIGHEST_RATE, LOWEST_RATE, Audio, Floats, engine_rate
 from speakerd.errors import InputError
 from speakerd.ingest.stereo import one_talker
 

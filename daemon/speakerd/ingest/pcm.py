@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from speakerd.engine.feed import to_16_bits
-from speakerd.engine.units import Floats
+from speakerd.engine.units import Floats, to_16_bits
 
 Encoding = Literal["s16", "s16be", "f32", "ulaw", "alaw"]  # little-endian unless it says otherwise
 _TYPES: dict[Encoding, np.dtype] = {
@@ -47,7 +46,7 @@ def decode(pcm: bytes | bytearray, encoding: Encoding) -> Floats:
     """A last, incomplete sample is left out."""
     samples = np.frombuffer(pcm, _TYPES[encoding], len(pcm) // _TYPES[encoding].itemsize)
     if encoding in ("ulaw", "alaw"):
-        return _g711(encoding).take(samples)
+        return _g711(encoding).take(samples, mode="wrap")  # the quickest mode
     return samples if encoding == "f32" else np.multiply(samples, 1 / 32768, dtype=np.float32)
 
 

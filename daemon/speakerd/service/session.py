@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import msgspec
 
-from speakerd.engine.feed import engine_rate
 from speakerd.engine.stream import Verdict
-from speakerd.engine.units import BLOCKS_PER_S
+from speakerd.engine.units import BLOCKS_PER_S, engine_rate
 from speakerd.ingest.legs import Opening
 from speakerd.service.desk import Order, Report, Start
 from speakerd_client.events import EVENT_TYPES, VERSION, Alert, Event, EventType

@@ -8,9 +8,8 @@ import numpy as np
 import soxr
 from pocketsphinx import Decoder
 
-from speakerd.engine.feed import to_16_bits
 from speakerd.engine.tokenizer import PHONES, STATES_PER_PHONE
-from speakerd.engine.units import FRAMES_PER_S, WIDE_RATE, Array, Audio
+from speakerd.engine.units import FRAMES_PER_S, WIDE_RATE, Array, Audio, to_16_bits
 from speakerd_models.jobs import run_jobs, whole
 from speakerd_models.training.corpus import Recording, Utterance
 from speakerd_models.training.prepare import LABEL_HOP, labels_of, load_prepared, prepared_path

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from speakerd.engine.cepstra import restore
 from speakerd.engine.scorers.gmm import density_matrix, powers
 from speakerd.engine.units import Array, Arrays
 from speakerd_models.jobs import progress
@@ -17,7 +16,7 @@ def _em_pass(frames: Array, mixture: Arrays) -> Arrays:
     matrix = density_matrix(**mixture)
     sums = np.zeros(matrix.shape[::-1])
     for first in range(0, len(frames), CHUNK_FRAMES):
-        x = powers(restore(frames[first : first + CHUNK_FRAMES]))
+        x = powers(frames[first : first + CHUNK_FRAMES])
         densities = x @ matrix
         posteriors = np.exp(np.maximum(densities - densities.max(axis=1, keepdims=True), -30))
         sums += posteriors.T @ (x / posteriors.sum(axis=1, keepdims=True))

@@ -82,7 +82,9 @@ def _hear(bundle: Bundle, work: Path, folder: Path, castings: Sequence[Casting])
     embedding = Embedding(Bundle(bundle.networks, {Embedding.kind: {}}))
     for heard in hear_spectra(Listener(bundle), spectra, [embedding]):
         if (sums := heard.states.get(embedding.name)) and len(moments := sums.closed()) >= SECOND_VOICE_S + STRETCH_S:
-            rows = pool(np.array(moments))
+            rows = np.zeros((len(moments), len(moments[0]) - 1), np.float32)
+            for second, row in zip(moments, rows, strict=True):
+                pool(second, row)
             takeovers.append(Takeover(rows[:-SECOND_VOICE_S], rows[-STRETCH_S:]))
     return takeovers
 

@@ -76,7 +76,7 @@ class VoiceExamples:
         chosen = np.array([*firsts, *(self._mate(first, rng) for first in firsts)])
         crops = [_crop(self._spectra(i, rng), self._pieces.speech[i], blocks, rng) for i in self._usable[chosen]]
         mel, speech, sums = (np.array(part) for part in zip(*crops, strict=True))
-        views = [voice_view(mel[:, b], speech_mean(sums, mel[:, b], speech[:, b])) for b in range(blocks)]
+        views = [voice_view(mel[:, b], speech_mean(sums, mel[:, b], speech[:, b]), 0, bands) for b in range(blocks)]
         # Noise suppressors and compressors stretch or shrink the dynamic range, by a different amount in each band.
         waves = np.cos(np.pi * np.arange(4)[:, None] * np.linspace(0, 1, bands))
         view = np.concatenate(views, axis=1) * np.exp(rng.normal(0, 0.07, (size, 1, 4)) @ waves).astype(np.float32)

@@ -7,8 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.frontend import Blocks
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import Arrays, Floats
 
 

@@ -21,17 +21,26 @@ VARIANCE_FLOOR = np.float32(1e-3)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def pool(moments: Floats) -> Floats:
-    """From rows of (sums, sums of squares, count) to rows of (means, deviations). Zeros where the count is under 1."""
-    pooled, width = np.zeros((len(moments), moments.shape[1] - 1), np.float32), moments.shape[1] // 2
-    for row in range(len(moments)):
-        if moments[row, -1] >= 1:
-            share, sums, squares = np.float32(1) / moments[row, -1], moments[row], moments[row, width:]
-            means, deviations = pooled[row], pooled[row, width:]
-            for d in range(width):
-                means[d] = mean = sums[d] * share
-                deviations[d] = np.sqrt(max(squares[d] * share - mean * mean, np.float32(0)) + VARIANCE_FLOOR)
-    return pooled
+def pool(moments: Array, pooled: Floats) -> None:
+    """From (sums, sums of squares, count) to (means, deviations). Nothing is written if the count is under 1."""
+    if moments[-1] >= 1:
+        width, share = len(pooled) // 2, np.float32(1 / moments[-1])
+        squares, deviations = moments[width:], pooled[width:]
+        for d in range(width):
+            pooled[d] = mean = np.float32(moments[d]) * share
+            variance = np.float32(squares[d]) * share - mean * mean
+            deviations[d] = np.sqrt(max(variance, np.float32(0)) + VARIANCE_FLOOR)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def pool_rows(moments: Floats, pooled: Floats) -> float:
+    """Pool them as one, and return their count."""
+    total = moments[0].copy()
+    for row in range(1, len(moments)):
+        for d in range(len(total)):
+            total[d] += moments[row, d]
+    pool(total, pooled)
+    return float(total[-1])
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -112,7 +121,7 @@ class Embedding(Vectors):
             if self.name not in heard.states:
                 heard.states[self.name] = Sums(self._network.start(), self._network.width)
         states: list[Sums] = [heard.states[self.name] for heard in many]
-        view = voice_view(mel[..., self.bands], mean[..., self.bands])
+        view = voice_view(mel, mean, self.bands.start, self.bands.stop)
         (hidden,) = self._network.run(view, [sums.network for sums in states])
         for heard, sums, rows, spoken in zip(many, states, hidden, speech, strict=True):
             sums.move_to(block := heard.blocks.end - 1)
@@ -122,19 +131,24 @@ class Embedding(Vectors):
         sums = heard.states.get(self.name)
         return sums.since(heard.blocks.first) if sums else self._nothing
 
+    def _rows(self, count: int) -> Floats:
+        return np.zeros((count, 2 * self._network.width), np.float32)
+
     def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
-        moments = [self._moments(own[0]) if len(own) == 1 else sum(map(self._moments, own)) for own in groups]
-        return pool(np.array(moments, np.float32))
+        pooled = self._rows(len(groups))
+        for own, row in zip(groups, pooled, strict=True):
+            pool(self._moments(own[0]) if len(own) == 1 else np.sum([*map(self._moments, own)], axis=0), row)
+        return pooled
 
     def latest_seconds(self, many: Sequence[Evidence]) -> Floats:
         """Of each stream's latest second of speech: the unit vector times the amount of speech.
 
         It has a projection of its own, which keeps what holds through one call but differs from day to day.
         """
-        moments = np.array([heard.states[self.name].latest for heard in many]).sum(axis=1)
-        return (
-            unit_rows((pool(moments) - self.arrays["call_centre"]) @ self.arrays["call_projection"]) * moments[:, -1:]
-        )
+        pooled = self._rows(len(many))
+        counts = [pool_rows(heard.states[self.name].latest, row) for heard, row in zip(many, pooled, strict=True)]
+        pooled -= self.arrays["call_centre"]
+        return unit_rows(pooled @ self.arrays["call_projection"]) * np.array(counts, np.float32)[:, None]
 
 
 class Wideband(Embedding):
@@ -146,8 +160,8 @@ class Wideband(Embedding):
     SILENT = math.log(FLOOR) + 1e-3  # as the upper band of 8 kHz audio is
 
     def fold(self, many: Sequence[Evidence], blocks: Blocks) -> None:
-        upper = blocks.mel[..., -1].max(axis=1) > self.SILENT
-        if len(rows := np.flatnonzero(upper & (blocks.handset.argmax(axis=1) == WIDEBAND))):
+        rows = np.flatnonzero(blocks.handset.argmax(axis=1) == WIDEBAND)
+        if len(rows := rows[blocks.mel[rows, :, -1].max(axis=1) > self.SILENT]):
             self._fold([many[row] for row in rows.tolist()], blocks.mel[rows], blocks.mean[rows], blocks.speech[rows])
 
     def _moments(self, heard: Evidence) -> Array:
@@ -157,4 +171,4 @@ class Wideband(Embedding):
     def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
         if any(self.name in heard.states for own in groups for heard in own):
             return super().raw(groups)
-        return np.zeros((len(groups), len(self._nothing) - 1), np.float32)
+        return self._rows(len(groups))

@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 from numba import njit
 
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.snp import FAR, Snp, project
+from speakerd.engine.tape import Tape
 from speakerd.engine.tokenizer import LENGTH, PHONE, START, STATES_PER_PHONE, frame_states
 from speakerd.engine.units import Array, Arrays, Floats
 

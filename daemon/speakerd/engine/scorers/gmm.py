@@ -8,9 +8,10 @@ import numpy as np
 from numba import njit
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.cepstra import STEPS_PER_DEVIATION, restore
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.cepstra import STEP
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.base import Scorer
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import Array, Arrays, Floats
 
 TOP = 5
@@ -22,13 +23,22 @@ _TAKEN = np.int32(-(2**31))
 
 
 def density_matrix(weights: Array, means: Array, variances: Array) -> Floats:
-    """The matrix that takes `powers(x)` to each component's weighted log density."""
+    """The matrix that takes `powers` to each component's weighted log density."""
     offset = np.log(weights) - 0.5 * (means**2 / variances + np.log(2 * np.pi * variances)).sum(axis=1)
     return np.vstack([(means / variances).T, -0.5 / variances.T, offset]).astype(np.float32, order="C")
 
 
-def powers(x: Floats) -> Floats:
-    return np.concatenate([x, x * x, np.ones((len(x), 1), np.float32)], axis=1)
+@njit(cache=True, nogil=True)
+def powers(features: Array) -> Floats:
+    """Each frame's features, their squares, and 1."""
+    width = features.shape[1]
+    rows = np.ones((len(features), 2 * width + 1), np.float32)
+    for t in range(len(features)):
+        squares = rows[t, width:]
+        for d in range(width):
+            rows[t, d] = x = np.float32(features[t, d]) * STEP
+            squares[d] = x * x
+    return rows
 
 
 @njit(cache=True, nogil=True)
@@ -68,7 +78,7 @@ def span_ratios(features: Array, top: Array, spans: Array, rows: Floats) -> Arra
     for span in range(len(spans)):
         for t in range(spans[span, 0] - spans[0, 0], spans[span, 1] - spans[0, 0]):
             for d in range(width):
-                x[d] = features[t, d] * np.float32(1 / STEPS_PER_DEVIATION)
+                x[d] = features[t, d] * STEP
             ratio = np.float32(0)
             for k in range(TOP):
                 row, exponent = rows[top[t, 0, k]], np.float32(0)
@@ -86,7 +96,7 @@ def accumulate(features: Array, top: Array, counts: Floats, sums: Floats) -> Non
             component, posterior = top[t, 0, k], top[t, 1, k] * np.float32(1 / CERTAIN)
             counts[component] += posterior
             for d in range(features.shape[1]):
-                sums[component, d] += posterior * features[t, d] * np.float32(1 / STEPS_PER_DEVIATION)
+                sums[component, d] += posterior * features[t, d] * STEP
 
 
 class Adapted(Scorer):
@@ -134,7 +144,7 @@ class Gmm(Adapted):
         unseen = [tape.unseen(heard.features) for tape, heard in zip(tapes, many, strict=True)]
         x, first = np.concatenate(unseen), 0
         chunks = (x[i : i + CHUNK_FRAMES] for i in range(0, len(x) + 1, CHUNK_FRAMES))
-        top = np.concatenate([top_components(powers(restore(chunk)) @ self._densities) for chunk in chunks])
+        top = np.concatenate([top_components(powers(chunk) @ self._densities) for chunk in chunks])
         for tape, rows in zip(tapes, unseen, strict=True):
             tape.append(top[first : (first := first + len(rows))])
 

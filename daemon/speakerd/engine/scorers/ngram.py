@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.cepstra import restore
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.base import Scorer
 from speakerd.engine.scorers.gmm import density_matrix, powers
+from speakerd.engine.tape import Tape
 from speakerd.engine.tokenizer import PHONE, PHONES, START, STATES_PER_PHONE, Tokenizer
 from speakerd.engine.units import Array, Arrays, Floats
 
@@ -52,7 +52,7 @@ class Ngram(Scorer):
         if done < heard.features.first:
             search, origin, done = Tokenizer(), heard.features.first, heard.features.first
         if done < heard.features.end:
-            units = powers(restore(heard.features.since(done))) @ self._densities[name] * np.float32(ACOUSTIC_SCALE)
+            units = powers(heard.features.since(done)) @ self._densities[name] * np.float32(ACOUSTIC_SCALE)
             states = np.pad(units, ((0, 0), (1, 0)), constant_values=-1e4).repeat(STATES_PER_PHONE, axis=1)
             for first, end in (heard.blocks.rows[heard.blocks.rows[:, 0] >= done] - done).tolist():
                 found = search.push(states[first:end])

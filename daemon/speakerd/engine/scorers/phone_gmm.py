@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
-from speakerd.engine.cepstra import restore
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.gmm import TOP, Adapted, powers, span_ratios, top_components
+from speakerd.engine.tape import Tape
 from speakerd.engine.tokenizer import LENGTH, START, frame_states
 from speakerd.engine.units import Array, Arrays, Floats
 
@@ -29,7 +29,7 @@ class PhoneGmm(Adapted):
         tokens = heard.tokens.rows
         if len(tokens) and len(tokens := tokens[tokens[:, START].searchsorted(tape.end) :]):
             frames, states = frame_states(tokens)
-            x = powers(restore(heard.features.since(tape.end)[frames - tape.end]))
+            x = powers(heard.features.since(tape.end)[frames - tape.end])
             top = np.zeros((frames[-1] + 1 - tape.end, 2, TOP), np.uint16)
             for state in np.unique(states).tolist():
                 own, (first, end) = states == state, self._bounds[state : state + 2]

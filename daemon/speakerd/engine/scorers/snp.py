@@ -10,9 +10,10 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numba import njit
 
-from speakerd.engine.cepstra import restore
-from speakerd.engine.evidence import Evidence, Tape, unpack
+from speakerd.engine.cepstra import STEP
+from speakerd.engine.evidence import Evidence, unpack
 from speakerd.engine.scorers.base import Scorer
+from speakerd.engine.tape import Tape
 from speakerd.engine.tokenizer import LENGTH, PHONE, PHONES, START
 from speakerd.engine.units import Array, Arrays, Floats
 
@@ -23,12 +24,17 @@ FAR = np.float32(1e9)  # the distance to a gap, and of a token that matches noth
 _LANES = 16
 
 
+@njit(cache=True, nogil=True)
 def project(features: Array, projection: Floats) -> Floats:
-    return restore(features).dot(projection)
+    restored = np.empty(features.shape, np.float32)
+    values, quantised = restored.reshape(-1), features.reshape(-1)
+    for n in range(len(values)):
+        values[n] = np.float32(quantised[n]) * STEP
+    return np.dot(restored, projection)
 
 
 def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Arrays:
-    """Set all templates of each phone side by side, so that one pass of SIMD loops warps against them all.
+    """Set all templates of each phone side by side, shortest first, so that one pass of SIMD loops warps them all.
 
     `columns` holds, phone after phone, a [DIMENSIONS + 1, width] matrix of -2y and |y|^2 for the frames y.
     `templates` holds (first column, last column, speaker, first frame in the speaker's speech), and `phones` the
@@ -47,7 +53,7 @@ def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Array
         width = -(-sum(len(frames) + GAP for *_, frames in tokens) // _LANES) * _LANES
         matrix, end = np.zeros((DIMENSIONS + 1, width), np.float32), 0
         matrix[-1] = FAR**2
-        for speaker, place, frames in tokens:
+        for speaker, place, frames in sorted(tokens, key=lambda token: len(token[2])):
             start, end = end + GAP, end + GAP + len(frames)
             matrix[:-1, start:end], matrix[-1, start:end] = -2 * frames.T, (frames * frames).sum(axis=1)
             templates.append((start, end - 1, speaker, place))
@@ -61,13 +67,13 @@ def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Array
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _distances(x: Floats, y: Floats, matrix: Floats, from_x: Floats, from_y: Floats) -> None:
-    """The Euclidean distances of two frames to every column. Two at a time halves the loads."""
+def _squares(x: Floats, y: Floats, matrix: Floats, from_x: Floats, from_y: Floats) -> None:
+    """The squared distances of two frames to the first columns. Two at a time halves the loads."""
     x_norm, y_norm = np.float32(0), np.float32(0)
     for d in range(DIMENSIONS):
         x_norm += x[d] * x[d]
         y_norm += y[d] * y[d]
-    width = matrix.shape[1]
+    width = len(from_x)
     for j in range(width):
         from_x[j], from_y[j] = matrix[DIMENSIONS, j] + x_norm, matrix[DIMENSIONS, j] + y_norm
     for d in range(0, DIMENSIONS, 6):
@@ -78,21 +84,22 @@ def _distances(x: Floats, y: Floats, matrix: Floats, from_x: Floats, from_y: Flo
             m0, m1, m2, m3, m4, m5 = rows[0, j], rows[1, j], rows[2, j], rows[3, j], rows[4, j], rows[5, j]
             from_x[j] += x0 * m0 + x1 * m1 + x2 * m2 + x3 * m3 + x4 * m4 + x5 * m5
             from_y[j] += y0 * m0 + y1 * m1 + y2 * m2 + y3 * m3 + y4 * m4 + y5 * m5
-    for j in range(width):
-        from_x[j], from_y[j] = np.sqrt(max(from_x[j], np.float32(0))), np.sqrt(max(from_y[j], np.float32(0)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _extend(before: Floats, distances: Floats, after: Floats) -> None:
+def _extend(before: Floats, squares: Floats, after: Floats) -> None:
     """One test frame further: a path stays on its template frame, moves on by one, or skips one."""
-    for j in range(len(distances) - GAP):
-        after[j + GAP] = distances[j + GAP] + min(before[j], before[j + 1], before[j + 2])
+    for j in range(len(squares) - GAP):
+        after[j + GAP] = np.sqrt(abs(squares[j + GAP])) + min(before[j], before[j + 1], before[j + 2])
 
 
 @njit(cache=True, nogil=True)
-def _by_phone(tokens: Array) -> list[int]:
-    """The order in which each phone's templates are read from memory only once."""
-    return [i for phone in range(tokens[:, PHONE].max() + 1) for i in range(len(tokens)) if tokens[i, PHONE] == phone]
+def _within_reach(templates: Array, length: int) -> Array:
+    """Less the last templates that are too long for any path of this length."""
+    count = len(templates)
+    while count and templates[count - 1, 1] - templates[count - 1, 0] > 2 * (length - 1):
+        count -= 1
+    return templates[:count]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -104,21 +111,21 @@ def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Arra
     best = np.full((len(tokens), count + 1), FAR)
     widest = np.diff(phones[:, 0].copy()).max() // (DIMENSIONS + 1)
     scratch = np.empty((4, widest), np.float32)
-    for i in _by_phone(tokens):
+    for i in np.argsort(tokens[:, PHONE]):  # so that each phone's templates are read from memory only once
         phone, start, length = tokens[i, PHONE], tokens[i, START] - tokens[0, START], tokens[i, LENGTH]
-        own = templates[phones[phone, 1] : phones[phone + 1, 1]]
+        own = _within_reach(templates[phones[phone, 1] : phones[phone + 1, 1]], length)
         if not len(own):
             continue
-        width = (phones[phone + 1, 0] - phones[phone, 0]) // (DIMENSIONS + 1)
-        matrix = columns[phones[phone, 0] : phones[phone + 1, 0]].reshape(DIMENSIONS + 1, width)
+        width = (own[-1, 1] // _LANES + 1) * _LANES
+        matrix = columns[phones[phone, 0] : phones[phone + 1, 0]].reshape(DIMENSIONS + 1, -1)
         before, after = scratch[0, :width], scratch[1, :width]
         even, odd = scratch[2, :width], scratch[3, :width]
         before[:], after[:GAP] = FAR, FAR
         for t in range(0, length, 2):
-            _distances(frames[start + t], frames[start + min(t + 1, length - 1)], matrix, even, odd)
+            _squares(frames[start + t], frames[start + min(t + 1, length - 1)], matrix, even, odd)
             if t == 0:
                 for k in range(len(own)):
-                    before[own[k, 0]] = even[own[k, 0]]
+                    before[own[k, 0]] = np.sqrt(abs(even[own[k, 0]]))
             else:
                 _extend(after, even, before)
             if t + 1 < length:

@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from speakerd.engine.evidence import Evidence, Tape
+from speakerd.engine.evidence import Evidence
 from speakerd.engine.scorers.base import Scorer
+from speakerd.engine.tape import Tape
 from speakerd.engine.units import Arrays, Floats
 
 
