@@ -33,15 +33,15 @@ class FrontState(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """The blocks that hold speech. Each field has a row for each of them."""
+    """The blocks that hold speech. Each field has a row for each of them, unless it says otherwise."""
 
     streams: Array  # whose block it is, as an index into the batch
     speech: Array  # [frames], true for speech
     mel: Floats  # [frames, BANDS]
     mean: Floats  # [1, BANDS], of the stream's speech so far
-    features: Floats  # [frames, features]
-    states: Floats  # [frames, STATES], phone state logits
     handset: Floats  # [HANDSETS], logits summed over the speech frames
+    features: Floats  # a row for each frame of speech
+    states: Floats  # the same, of phone state logits
     samples: Sequence[Floats] = ()  # unless the stream came as spectra
 
 
@@ -78,9 +78,9 @@ class FrontEnd:
             state.own[:] = new
 
         rows = np.flatnonzero(speech.any(axis=1))
-        mean, speech = mean[rows], speech[rows]
+        phones, mean, speech = phones[speech], mean[rows], speech[rows]
         narrow = seen[rows, : BLOCK_FRAMES + 2 * CONTEXT_FRAMES, :NARROW_BANDS]
         narrow -= mean[..., :NARROW_BANDS]
-        features = features_of(narrow, self._features)
+        features = features_of(narrow, self._features)[speech]
         pairs = speech[:, None, ::2] + speech[:, None, 1::2].astype(np.float32)
-        return Blocks(rows, speech, seen[rows, current], mean, features, phones[rows], (pairs @ handset[rows])[:, 0])
+        return Blocks(rows, speech, seen[rows, current], mean, (pairs @ handset[rows])[:, 0], features, phones)

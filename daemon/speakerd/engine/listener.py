@@ -46,9 +46,8 @@ class Listener:
         self._lap("acoustic")
         for hearing in hearings:
             hearing.blocks += 1
-        features = quantise(blocks.features[blocks.speech], self._deviations)
-        likelihoods, handsets = blocks.states[blocks.speech], blocks.handset.astype(float)
-        likelihoods -= self._log_priors
+        features, handsets = quantise(blocks.features, self._deviations), blocks.handset.astype(float)
+        likelihoods = np.subtract(blocks.states, self._log_priors, out=blocks.states)
         first, ends = 0, np.cumsum(blocks.speech.sum(axis=1)).tolist()
         for n, (row, end) in enumerate(zip(blocks.streams.tolist(), ends, strict=True)):
             hearing = hearings[row]

@@ -15,6 +15,7 @@ _TYPES: dict[Encoding, np.dtype] = {
     "ulaw": np.dtype("u1"),
     "alaw": np.dtype("u1"),
 }
+_SIZES = {encoding: kind.itemsize for encoding, kind in _TYPES.items()}
 
 
 class Format(NamedTuple):
@@ -23,11 +24,11 @@ class Format(NamedTuple):
 
     @property
     def sample_bytes(self) -> int:
-        return _TYPES[self.encoding].itemsize
+        return _SIZES[self.encoding]
 
     @property
     def bytes_per_s(self) -> int:
-        return self.rate * self.sample_bytes
+        return self.rate * _SIZES[self.encoding]
 
     def silence(self, samples: int) -> bytes:
         return {"ulaw": b"\xff", "alaw": b"\xd5"}.get(self.encoding, bytes(self.sample_bytes)) * samples
@@ -44,7 +45,7 @@ def _g711(encoding: Encoding) -> Floats:
 
 def decode(pcm: bytes | bytearray, encoding: Encoding) -> Floats:
     """A last, incomplete sample is left out."""
-    samples = np.frombuffer(pcm, _TYPES[encoding], len(pcm) // _TYPES[encoding].itemsize)
+    samples = np.frombuffer(pcm, _TYPES[encoding], len(pcm) // _SIZES[encoding])
     if encoding in ("ulaw", "alaw"):
         return _g711(encoding).take(samples, mode="wrap")  # the quickest mode
     return samples if encoding == "f32" else np.multiply(samples, 1 / 32768, dtype=np.float32)

@@ -11,7 +11,7 @@ from speakerd.engine.units import BLOCKS_PER_S
 from speakerd.service.session import Session
 from speakerd.service.worker import Worker
 
-LARGEST_BATCH = 96
+LARGEST_BATCH = 128
 GATHER_S_PER_STREAM, LONGEST_GATHER_S = 0.0002, 0.03  # waiting buys larger batches, at the price of latency
 LONGEST_WAIT_S, STANDING_S = 0.12, 0.5  # a queue that stays longer than the first for the second is an overload
 LOOKS = 6

@@ -33,8 +33,8 @@ def fit_frontend(network: bytes, count: int, pieces: Pieces, chosen: Array) -> A
     states, features, posteriors = [front.start() for _ in chosen], [], []
     for rows, mel in _blocks([pieces.spectra(piece) for piece in chosen]):
         blocks = front.advance([states[row] for row in rows], mel)
-        features.append(blocks.features[blocks.speech])
-        posteriors.append(softmax(blocks.states, axis=2)[blocks.speech])
+        features.append(blocks.features)
+        posteriors.append(softmax(blocks.states, axis=1))
     if sum(map(len, features)) < len(chosen) * BLOCK_FRAMES:
         raise InputError("the acoustic network finds almost no speech; give it more speech, or more --acoustic-steps")
     priors = np.concatenate(posteriors).mean(axis=0)

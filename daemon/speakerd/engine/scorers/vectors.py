@@ -50,9 +50,6 @@ class Vectors(Scorer):
     def raw(self, groups: Sequence[Sequence[Evidence]]) -> Floats:
         """A row for each group of recordings, before the back end. Zeros where there is no answer."""
 
-    def project(self, raw: Floats) -> Floats:
-        return (raw - self.arrays["centre"]) @ self.arrays["projection"]
-
     @cached_property
     def _cohort(self) -> Floats:
         return unit_rows(self.arrays["cohort"].astype(np.float32)).T.copy()
@@ -61,7 +58,9 @@ class Vectors(Scorer):
         """Each row: the unit vector, then how it compares with the closer part of the cohort."""
         described = np.full((len(raw), len(self._cohort) + 2), np.nan, np.float32)
         if (answered := raw.any(axis=1)).any():
-            vectors = unit_rows(self.project(raw[answered]))
+            centred = raw[answered]
+            centred -= self.arrays["centre"]
+            vectors = unit_rows(centred @ self.arrays["projection"])
             described[answered] = np.hstack([vectors, closest_of(vectors @ self._cohort)])
         return described
 
