@@ -94,6 +94,12 @@ def _extend(before: Floats, squares: Floats, after: Floats) -> None:
 
 
 @njit(cache=True, nogil=True)
+def _by_phone(tokens: Array) -> list[int]:
+    """The order in which each phone's templates are read from memory only once."""
+    return [i for phone in range(tokens[:, PHONE].max() + 1) for i in range(len(tokens)) if tokens[i, PHONE] == phone]
+
+
+@njit(cache=True, nogil=True)
 def _within_reach(templates: Array, length: int) -> Array:
     """Less the last templates that are too long for any path of this length."""
     count = len(templates)
@@ -109,9 +115,11 @@ def best_matches(frames: Floats, tokens: Array, columns: Floats, templates: Arra
     A last column says where the token's closest template of all begins. `frames` begin with the first token.
     """
     best = np.full((len(tokens), count + 1), FAR)
-    widest = np.diff(phones[:, 0].copy()).max() // (DIMENSIONS + 1)
-    scratch = np.empty((4, widest), np.float32)
-    for i in np.argsort(tokens[:, PHONE]):  # so that each phone's templates are read from memory only once
+    widest = 0
+    for phone in range(len(phones) - 1):  # np.diff takes seconds to compile
+        widest = max(widest, phones[phone + 1, 0] - phones[phone, 0])
+    scratch = np.empty((4, widest // (DIMENSIONS + 1)), np.float32)
+    for i in _by_phone(tokens):
         phone, start, length = tokens[i, PHONE], tokens[i, START] - tokens[0, START], tokens[i, LENGTH]
         own = _within_reach(templates[phones[phone, 1] : phones[phone + 1, 1]], length)
         if not len(own):
