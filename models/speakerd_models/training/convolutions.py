@@ -1,4 +1,4 @@
-"""Restates an 8-bit network's products as convolutions, which ONNX Runtime computes in about half the time."""
+"""Restates an 8-bit network's products as convolutions, which ONNX Runtime computes faster."""
 
 import numpy as np
 import onnx
