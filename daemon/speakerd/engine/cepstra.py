@@ -56,5 +56,10 @@ def quantise(features: Floats, deviations: Floats) -> Array:
     return quantised
 
 
+@njit(cache=True, nogil=True)
 def restore(quantised: Array) -> Floats:
-    return quantised.astype(np.float32) * STEP
+    features = np.empty(quantised.shape, np.float32)
+    values, steps = features.reshape(-1), quantised.reshape(-1)
+    for n in range(len(values)):
+        values[n] = np.float32(steps[n]) * STEP
+    return features

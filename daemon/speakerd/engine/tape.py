@@ -42,7 +42,7 @@ class Tape:
             self._buffer[start : start + count] = rows
             self.end += count
 
-    def append_row(self, row: Array | tuple[int, ...] | float) -> None:
+    def append_row(self, row: Array | tuple[int, ...]) -> None:
         if (start := self.end - self._base) >= len(self._buffer):
             start = self._grow(np.array([row]), 1)
         self._buffer[start] = row

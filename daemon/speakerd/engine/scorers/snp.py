@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numba import njit
 
-from speakerd.engine.cepstra import STEP
+from speakerd.engine.cepstra import restore
 from speakerd.engine.evidence import Evidence, unpack
 from speakerd.engine.scorers.base import Scorer
 from speakerd.engine.tape import Tape
@@ -26,11 +26,7 @@ _LANES = 16
 
 @njit(cache=True, nogil=True)
 def project(features: Array, projection: Floats) -> Floats:
-    restored = np.empty(features.shape, np.float32)
-    values, quantised = restored.reshape(-1), features.reshape(-1)
-    for n in range(len(values)):
-        values[n] = np.float32(quantised[n]) * STEP
-    return np.dot(restored, projection)
+    return np.dot(restore(features), projection)
 
 
 def lay_out(speakers: Sequence[Sequence[Evidence]], projection: Floats) -> Arrays:
