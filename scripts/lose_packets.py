@@ -3,7 +3,6 @@
 Score both sets to see what the network costs.
 """
 
-import csv
 from pathlib import Path
 
 import click
@@ -16,6 +15,7 @@ from speakerd.ingest.capture import Flow
 from speakerd.ingest.pcm import decode
 from speakerd.ingest.rtp.packet import Packet, payload_types
 from speakerd_models.evaluation.trials import read_trials
+from speakerd_models.tables import write_table
 
 PACKET = NARROW_RATE // 50
 LINEAR = 96
@@ -33,13 +33,6 @@ def received(samples, loss, rng):
     return decode(pcm, form.encoding)
 
 
-def write(path, rows, columns):
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, columns, delimiter="\t", extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
-
-
 @click.command(help=__doc__)
 @click.argument("trial_dir", type=options.PATH)
 @click.argument("out", type=options.PATH)
@@ -53,13 +46,10 @@ def main(trial_dir: Path, out: Path, loss: float):
             soundfile.write(out / f"{number}.flac", received(samples, loss, rng), rate)
             tests[name] = row | {"path": f"{number}.flac"}
     models = (row | {"path": trials.path(row)} for rows in trials.models.values() for row in rows)
-    write(out / "enroll.tsv", models, ["model", "path"])
-    write(out / "tests.tsv", tests.values(), ["test", "path"])
-    write(
-        out / "trials.tsv",
-        (row for row in trials.rows if row["test"] in tests),
-        ["model", "test", "target", "condition"],
-    )
+    write_table(out / "enroll.tsv", models, ["model", "path"])
+    write_table(out / "tests.tsv", tests.values(), ["test", "path"])
+    kept = (row for row in trials.rows if row["test"] in tests)
+    write_table(out / "trials.tsv", kept, ["model", "test", "target", "condition"])
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from speakerd.engine.units import BLOCKS_PER_S, HANDSETS, NARROW_RATE, Audio
 from speakerd.ingest.files import read_audio
 from speakerd_models.bundle import load_bundle
 from speakerd_models.evaluation.cross_validation import FOLDS
+from speakerd_models.evaluation.trials import read_trials
 from speakerd_models.tables import read_table
 from speakerd_models.training.channels import room, surround, transmit
 from speakerd_models.training.codecs import round_trip
@@ -185,11 +186,32 @@ def two_voices(engine, rows, others):
         share(f"enrolment refused: {label}", refused(enrolments))
 
 
+def real_calls(engine, trials):
+    """Each enrolment of a trial set against all of its own speaker's tests. No alert or refusal is right."""
+    heard = engine.hear(read_audio(trials.path(row)) for (row,) in trials.models.values())
+    share("real enrolments refused", [second_voice(engine, [own]) for own in heard])
+    roster = Roster({name: engine.enrol([own], least_s=0) for name, own in zip(trials.models, heard, strict=True)})
+    calls = [
+        (read_audio(trials.path(test)).samples, name)
+        for name, (row,) in trials.models.items()
+        for test in trials.tests.values()
+        if test["speaker"] == row["speaker"]
+    ]
+    played = follow(engine, roster, calls)
+    for kind in ("replay", "speaker_change"):
+        share(f"real owners' calls with a {kind} alert", [named(own, kind) for own in played])
+    share("real owners' calls ever accepted", [any(look.accepted for look in own) for own in played])
+    share("their looks in doubt", [look.drop >= DOUBT for own in played for look in own])
+
+
 @click.command(help=__doc__)
 @click.argument("manifest", type=options.PATH)
+@click.option("--calls", type=options.PATH, help="A trial set of real calls, on which to count false alerts too.")
 @options.bundle
-def main(manifest: Path, bundle: Path | None):
+def main(manifest: Path, calls: Path | None, bundle: Path | None):
     engine, rows = Engine(load_bundle(bundle)), read_table(manifest, ["path", "speaker", "sex"])
+    if calls:
+        real_calls(engine, read_trials(calls))
     speakers, enrolled = sorted({row["speaker"] for row in rows}), {}
     for row in rows:
         row["audio"] = soxr.resample(*read_audio(manifest.parent / row["path"]), NARROW_RATE)

@@ -217,7 +217,7 @@ def test_calibration_adapts_back_end_norms_and_thresholds(readers, data_dir, tmp
     assert ("Equal error rate" in result.stdout) == labelled
     old, new = load_bundle().arrays, load_bundle(data_dir / "bundle").arrays
     assert len(new["impostors"]["counts"]) == len(old["impostors"]["counts"]) + len(readers)
-    for part, key in (("embedding", "centre"), ("fusion", "peak_llrs")):
+    for part, key in (("embedding", "centre"), ("usual", "pairs"), ("usual", "distance"), ("fusion", "peak_llrs")):
         assert not np.array_equal(old[part][key], new[part][key])
     assert np.array_equal(old["embedding"]["projection"], new["embedding"]["projection"]) != labelled
     assert (data_dir / "bundle").stat().st_mode & 0o077 == 0

@@ -3,14 +3,15 @@ import pytest
 from scipy.stats import norm
 
 from speakerd.engine.decision import thresholds_for
+from speakerd.engine.fusion import weights_for
 from speakerd_models.evaluation.calibration import CALL_SECONDS, SECONDS, Measured, fit_fusion, llrs, peaks
-from speakerd_models.evaluation.cross_validation import folds
+from speakerd_models.evaluation.cross_validation import folds, judge
 from speakerd_models.evaluation.metrics import cllr, eer, min_cllr
 from speakerd_models.evaluation.scoring import no_looks
-from speakerd_models.training.borrowed_fusion import widened
+from speakerd_models.training.borrowed_fusion import MOST_SHARE, widened
 
 SEPARATION = 2.0
-SCORERS = ("gmm", "snp", "embedding", "pretrained")
+SCORERS = ("embedding", "gmm", "snp", "pretrained")
 
 
 def gaussian_trials(seed, count=6_000):
@@ -38,9 +39,10 @@ def test_error_rates_match_theory():
 
 def test_the_fusion_is_calibrated_and_its_threshold_holds_for_whole_calls():
     fusion, fresh = fit_fusion(gaussian_trials(0)), gaussian_trials(1)
+    weights = weights_for(fusion, SCORERS)
     true = SEPARATION * (fresh.looks["hnorm"][..., 0] - SEPARATION / 2)
-    assert np.abs(llrs(fresh.looks, fusion["weights"]) - true).mean() < 0.1
-    highest = peaks(fresh.calls[~fresh.targets], fusion["weights"])[:, -1]
+    assert np.abs(llrs(fresh.looks, weights) - true).mean() < 0.1
+    highest = peaks(fresh.calls[~fresh.targets], weights)[:, -1]
     assert np.mean(highest >= thresholds_for(0.02, fusion).accept) == pytest.approx(0.02, abs=0.008)
 
 
@@ -50,9 +52,17 @@ def test_a_scorer_added_on_easy_trials_does_not_let_more_impostors_in():
         looks["hnorm"][..., 0] -= 0.5
 
     def accepted(fusion):
-        return np.mean(peaks(fresh.impostor_calls(), fusion["weights"])[:, -1] >= thresholds_for(0.01, fusion).accept)
+        return judge(fresh, fusion).accepted[~fresh.targets, -1].mean()
 
     assert accepted(widened(old, easy, "pretrained")) < 0.02 < accepted(fit_fusion(easy)) / 2
+
+
+@pytest.mark.parametrize(("separation", "share"), [(0, 0), (2 * SEPARATION, MOST_SHARE)])
+def test_an_added_scorer_gets_the_share_that_it_earns_up_to_a_limit(separation, share):
+    old, trials = fit_fusion(gaussian_trials(0), SCORERS[:3]), gaussian_trials(1)
+    trials.looks["hnorm"][trials.targets, :, 3] += separation
+    before, after = (weights_for(each, SCORERS).table for each in (old, widened(old, trials, "pretrained")))
+    assert (after[0] / before[0], after[3] / before[:3].sum()) == pytest.approx((1 - share, share), abs=0.05)
 
 
 def test_folds_judge_each_trial_once_and_never_fit_on_its_speakers():

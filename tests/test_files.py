@@ -64,7 +64,7 @@ def test_lossy_files_give_the_same_decisions(write, clips, verdict, kind):
 @pytest.mark.parametrize("rate", [22_050, 44_100, 96_000])
 def test_the_sample_rate_does_not_change_the_score(write, clips, verdict, rate):
     found = verdict(read_audio(write(*at_rate(clips["owner"], rate))))
-    assert found.llr == pytest.approx(verdict(clips["owner"]).llr, abs=0.1)
+    assert found.llr == pytest.approx(verdict(clips["owner"]).llr, rel=0.03)
 
 
 @needs_ffmpeg

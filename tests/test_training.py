@@ -1,6 +1,8 @@
 import ctypes.util
 import json
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ from speakerd.errors import InputError
 from speakerd_models.bundle import load_bundle
 from speakerd_models.tables import read_table
 from speakerd_models.training.codecs import round_trip
-from speakerd_models.training.corpus import read_corpus
+from speakerd_models.training.corpus import Recording, read_corpus
+from speakerd_models.training.linear import drawn_like
 from speakerd_models.training.mixture import fit_mixture
 from support import CLIPS, COMMAND, at_rate, json_lines, run, wait_for
 
@@ -82,6 +85,30 @@ def test_amr_keeps_speech_in_step_and_loses_more_at_a_lower_rate(clips):
     speech = at_rate(clips["owner"], 8_000).samples[:40_001]
     low, high = (round_trip(speech, 8_000, "amr", bit_rate) for bit_rate in (4_750, 12_200))
     assert 0.5 < np.corrcoef(speech, low)[0, 1] < np.corrcoef(speech, high)[0, 1] < 0.99
+
+
+def test_only_crowds_of_ten_speakers_or_more_lend_their_like_to_a_cohort():
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from speakerd_models.training.pieces import PIECE
+    from speakerd_models.training.selection import Selection
+
+    kinds = [("open", "f")] * 12 + [("closed", "f")] * 10 + [("closed", "m")] * 9
+    recordings = [Recording(Path(), str(n), corpus=corpus, sex=sex) for n, (corpus, sex) in enumerate(kinds)]
+    table = np.zeros(2 * len(kinds), PIECE)
+    table["recording"] = np.arange(len(table)) // 2
+    pieces = SimpleNamespace(table=table, speech=np.ones((len(table), 400), bool))
+
+    assert [sorted(crowd) for crowd in Selection(pieces, recordings, "open").crowds(100)] == [list(range(24, 44))]
+    assert Selection(pieces, recordings, None).crowds(100) == []
+
+
+def test_made_up_voices_spread_like_their_crowd_and_copy_none():
+    rng = np.random.default_rng(0)
+    low, high = rng.normal(-9, 1, (300, 20)), rng.normal(9, 2, (100, 20))
+    drawn = np.array(drawn_like([low, low[:0], high], 800))
+    for own, crowd in ((drawn[:600], low), (drawn[600:], high)):
+        assert (own.mean(), own.std()) == pytest.approx((crowd.mean(), crowd.std()), abs=0.1)
+        assert np.linalg.norm(own[:, None] - crowd, axis=2).min() > 2 * crowd.std()
 
 
 def test_em_finds_the_components_of_a_known_mixture():

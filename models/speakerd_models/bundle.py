@@ -14,7 +14,7 @@ from speakerd.engine.units import Arrays
 from speakerd.errors import InputError
 
 SHIPPED = Path(__file__).parent / "shipped"
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 UNCALIBRATED = "uncalibrated"  # a folder inside a calibrated bundle
 

@@ -1,7 +1,7 @@
 """Tab- or comma-separated tables, as people and spreadsheets save them."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,3 +59,10 @@ def read_table(path: Path, needed: Sequence[str], optional: Sequence[str] = ()) 
     if not rows:
         raise InputError(f"{path} has no rows under its header")
     return rows
+
+
+def write_table(path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, columns, delimiter="\t", lineterminator="\n", extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.caution import caution_for, pair_counts, settled_distances, strangeness_of, wording_of
 from speakerd.engine.change import CHANGE, UNFIT, WARY, drop_of, note_seconds
 from speakerd.engine.evidence import Evidence, unpack
 from speakerd.engine.feed import Feed
@@ -48,6 +49,10 @@ def handset_posteriors(many: Sequence[Evidence]) -> Floats:
     logits /= np.maximum([len(heard.features) for heard in many], 1)[:, None]
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True), np.float32)
+
+
+def _caution(heard: Evidence, voice: Voice) -> float:
+    return caution_for(heard.tokens.rows, voice.wording, voice.strangeness) if len(heard.tokens) else voice.strangeness
 
 
 class Engine:
@@ -154,7 +159,18 @@ class Engine:
         if normed and self._normed:
             norms[..., [scorer.normed for scorer in self.scorers.values()]] = self._norms(models)
         handsets = np.dot([heard.speech_s for heard in spoken], handset_posteriors(spoken))
-        return Voice(models, norms, speech_s, np.divide(handsets, speech_s, dtype=np.float32))
+        handsets = np.divide(handsets, speech_s, dtype=np.float32)
+        return Voice(models, norms, speech_s, handsets, *self._oddities(spoken, speech_s))
+
+    def _oddities(self, spoken: Sequence[Evidence], speech_s: float) -> tuple[Floats, float]:
+        """An enrolment's wording and strangeness. Without the embedding there are none."""
+        if not isinstance(embedding := self.scorers.get(Embedding.kind), Embedding):
+            return np.zeros_like(pair_counts(spoken), np.float32), 0.0
+        usual, distances = (
+            self.bundle.arrays["usual"],
+            settled_distances(embedding.arrays, embedding.raw([spoken]), speech_s),
+        )
+        return wording_of(usual, spoken), strangeness_of(usual, distances.item())
 
     def _norms(self, models: dict[str, Arrays]) -> Floats:
         impostors, summaries = self._impostors
@@ -194,5 +210,6 @@ class Engine:
             wideband,
             enrolled[:, WIDEBAND] + handsets[:, WIDEBAND] - 2 * wideband,
             (enrolled * handsets).sum(axis=1),
+            np.array([_caution(many[row], voice) for row, voice in zip(rows, tried, strict=True)]),
         )
         return [Trials(normalise(np.array(raw).T, figures, handsets, norm), *amounts) for norm in norms]

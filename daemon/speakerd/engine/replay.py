@@ -13,7 +13,7 @@ from speakerd.engine.voice import Voice
 
 RECENT_TOKENS = 48
 SLACK_FRAMES = 3
-REPLAY_VOTES = 11  # a speaker who says the same words again gathers some
+REPLAY_VOTES = 17  # a speaker who says a set greeting again gathers up to about this many
 SUSPECT_VOTES, EARLY_VOTES = 4, 2  # the second is a common accident among many tokens, but not among few
 TOO_GOOD = {"gmm": 10.0, "snp": 5.0}  # replays reach these sooner than they gather votes, and live speech seldom
 

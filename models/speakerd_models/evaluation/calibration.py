@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from speakerd.engine.decision import LEAST_SPEECH_S
-from speakerd.engine.fusion import fuse, terms, weights_for
+from speakerd.engine.fusion import Weights, fuse, terms, weights_for
 from speakerd.engine.units import BLOCKS_PER_S, Array, Arrays
 from speakerd.errors import InputError
 from speakerd_models.bundle import load_bundle, scorers_hash
@@ -75,12 +75,12 @@ def measure(trials: TrialSet, setup: Setup, cache: Path) -> Measured:
         return Measured(saved["looks"], targets, followed, saved["calls"], setup.scorers)
 
 
-def llrs(looks: Array, weights: Array) -> Array:
+def llrs(looks: Array, weights: Weights) -> Array:
     """The fused ratio of each look; NaN where there is no answer."""
     return np.where(looks["speech_s"] > 0, fuse(as_trials(looks), weights).reshape(looks.shape), np.nan)
 
 
-def peaks(calls: Array, weights: Array) -> Array:
+def peaks(calls: Array, weights: Weights) -> Array:
     """For each call and look, the highest ratio so far at which a decision could be made."""
     decidable = np.where(calls["speech_s"] >= LEAST_SPEECH_S, llrs(calls, weights), -np.inf)
     return np.maximum.accumulate(decidable, axis=1)
@@ -104,8 +104,8 @@ def fit_weights(measured: Measured, scorers: Sequence[str], prior: Arrays | None
         raise InputError("fusion needs target trials")
     kept = measured.targets | some(~measured.targets, FITTED_IMPOSTORS)
     trials = as_trials(measured.looks[kept])
-    x = terms(trials._replace(scores=trials.scores[:, [measured.scorers.index(name) for name in scorers]]))
-    start = weights_for(prior, scorers) if prior else np.zeros(x.shape[1])
+    x = terms(trials._replace(scores=trials.scores[:, [measured.scorers.index(name) for name in scorers]]), scorers)
+    start = weights_for(prior, scorers).table if prior else np.zeros(x.shape[1])
     weights = logistic_regression(x, np.repeat(measured.targets[kept], len(SECONDS)), start, ridge)
     return {"scorers": np.array(scorers), "weights": weights}
 

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.caution import describe_usual, pair_counts, settled_distances
 from speakerd.engine.cepstra import restore
 from speakerd.engine.evidence import Evidence, pack
 from speakerd.engine.scorers import snp
@@ -17,7 +18,7 @@ from speakerd.engine.units import Array, Arrays
 from speakerd_models.jobs import progress
 from speakerd_models.training.hearing import fit_frontend, hear
 from speakerd_models.training.impostors import describe_impostors
-from speakerd_models.training.linear import discriminants, group_means, principal_directions, scatter
+from speakerd_models.training.linear import discriminants, drawn_like, group_means, principal_directions, scatter
 from speakerd_models.training.mixture import fit_mixture
 from speakerd_models.training.pieces import Pieces
 from speakerd_models.training.selection import LEAST_SPEECH_S, Selection
@@ -26,7 +27,8 @@ VOICES, PIECES_EACH = 3_000, 4
 GMM_VOICES, CHANNEL_DIRECTIONS = 1_500, 48
 FRAMES_PER_STATE_COMPONENT, FEWEST_STATE_COMPONENTS = 100, 16
 SNP_COHORT, SNP_COHORT_PIECES = 16, 3
-EMBEDDING_DIMENSIONS, EMBEDDING_COHORT, EMBEDDING_RIDGE = 256, 768, 0.7
+EMBEDDING_DIMENSIONS, EMBEDDING_RIDGE = 256, 0.7
+EMBEDDING_COHORT, MADE_UP_VOICES, CROWD_PIECES = 1_024, 768, 4_000
 PITCH_STEP, PITCH_WEIGHT = 1.13, 0.5
 IMPOSTORS_PER_HANDSET = 60
 
@@ -56,6 +58,10 @@ class Material:
     @cached_property
     def voices(self) -> Groups:
         return self.spoken(self.selection.groups(VOICES if self.embeddings else GMM_VOICES, PIECES_EACH), "voices")
+
+    @cached_property
+    def public(self) -> list[Evidence]:
+        return [heard for own in self.spoken([self.selection.public[:EMBEDDING_COHORT]], "a cohort") for heard in own]
 
     @cached_property
     def pitch_pairs(self) -> list[tuple[Evidence, Evidence]]:
@@ -117,11 +123,26 @@ def fit_snp(material: Material) -> Arrays:
     }
 
 
-def pitch_scatter(material: Material, scorer: Embedding) -> Array:
+def _pooled(material: Material, many: Sequence[Evidence]) -> Array:
+    (scorer,) = material.embeddings
+    return scorer.raw([(heard,) for heard in many])
+
+
+def pitch_scatter(material: Material) -> Array:
     """How the pooled statistics move with the pitch."""
-    plain, moved = (scorer.raw([(heard,) for heard in many]) for many in zip(*material.pitch_pairs, strict=True))
+    plain, moved = (_pooled(material, many) for many in zip(*material.pitch_pairs, strict=True))
     moves = (moved - plain)[plain.any(axis=1) & moved.any(axis=1)]
     return np.asarray(moves.T @ moves / max(len(moves), 1))
+
+
+def with_made_up_voices(material: Material, public: Array) -> Array:
+    """A cohort in which random voices stand in for the corpora whose own may not be kept.
+
+    With one corpus alone, any two callers who are unlike it would seem alike.
+    """
+    crowds = [_pooled(material, own) for own in material.spoken(material.selection.crowds(CROWD_PIECES), "crowds")]
+    made_up = drawn_like([rows[rows.any(axis=1)] for rows in crowds], MADE_UP_VOICES)
+    return np.vstack([public[: EMBEDDING_COHORT - len(made_up)], *made_up])
 
 
 def fit_embedding(material: Material) -> Arrays | None:
@@ -129,25 +150,28 @@ def fit_embedding(material: Material) -> Arrays | None:
 
     None if too few pieces give this scorer an answer.
     """
-    (scorer,) = material.embeddings
-
-    def raw(many: Sequence[Evidence]) -> Array:
-        return scorer.raw([(heard,) for heard in many])
-
-    groups, public = material.voices, material.spoken([material.selection.public[:EMBEDDING_COHORT]], "a cohort")
-    if not groups or not public:
+    if not (groups := material.voices) or not material.public:
         return None
-    pooled, cohort = raw([heard for group in groups for heard in group]), raw(public[0])
+    pooled = _pooled(material, [heard for group in groups for heard in group])
+    cohort = _pooled(material, material.public)
     labels, answered = np.repeat(np.arange(len(groups)), list(map(len, groups))), pooled.any(axis=1)
     pooled, labels, cohort = pooled[answered], labels[answered], cohort[cohort.any(axis=1)]
     if min(len(np.unique(labels)), len(cohort)) < 3:
         return None
     spread, (own, _) = pooled.std(axis=0) + 1e-3, group_means(pooled, labels)
     within = scatter((pooled - own) / spread, EMBEDDING_RIDGE)
-    within += PITCH_WEIGHT * pitch_scatter(material, scorer) / np.outer(spread, spread)
+    within += PITCH_WEIGHT * pitch_scatter(material) / np.outer(spread, spread)
     projection = discriminants(own / spread, within, EMBEDDING_DIMENSIONS) / spread[:, None]
     centre = cohort.mean(axis=0)
-    return {"centre": centre, "projection": projection, "cohort": ((cohort - centre) @ projection).astype(np.float16)}
+    cohort = (with_made_up_voices(material, cohort) - centre) @ projection
+    return {"centre": centre, "projection": projection, "cohort": cohort.astype(np.float16)}
+
+
+def fit_usual(material: Material) -> Arrays:
+    """Needs the embedding's back end."""
+    back_end, speech_s = material.bundle.arrays["embedding"], np.array([heard.speech_s for heard in material.public])
+    distances = settled_distances(back_end, _pooled(material, material.public), speech_s)
+    return describe_usual(pair_counts(material.public), distances)
 
 
 def fit_impostors(material: Material) -> Arrays:

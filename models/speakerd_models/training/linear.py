@@ -1,5 +1,7 @@
 """Linear projections that keep what tells voices apart."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.linalg
 
@@ -17,6 +19,15 @@ def group_means(rows: Array, labels: Array) -> tuple[Array, Array]:
 def scatter(deviations: Array, ridge: float = 0) -> Array:
     spread = deviations.T @ deviations / len(deviations)
     return spread + (ridge * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
+
+
+def drawn_like(groups: Sequence[Array], count: int) -> list[Array]:
+    """Up to `count` random rows, with the mean and scatter of each group in proportion to its size."""
+    rng, total, drawn = np.random.default_rng(0), sum(map(len, groups)), list[Array]()
+    for rows in filter(len, groups):
+        blends, mean = rng.standard_normal((count * len(rows) // total, len(rows))), rows.mean(axis=0)
+        drawn.extend(mean + blends @ (rows - mean) / np.sqrt(len(rows)))
+    return drawn
 
 
 def discriminants(between: Array, within: Array, count: int) -> Array:

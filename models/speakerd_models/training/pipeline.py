@@ -29,6 +29,7 @@ from speakerd_models.training.back_ends import (
     fit_impostors,
     fit_phone_gmm,
     fit_snp,
+    fit_usual,
 )
 from speakerd_models.training.borrowed_fusion import borrowed
 from speakerd_models.training.corpus import Recording, audio_files, read_corpus
@@ -126,6 +127,7 @@ def fit_back_ends(material: Material, recipe: Recipe, recordings: Sequence[Recor
     if not (fitted := fit_embedding(material)):
         raise InputError("too little speech was found to tell voices apart; give more, or more --acoustic-steps")
     bundle.arrays["embedding"] = fitted
+    bundle.arrays["usual"] = fit_usual(material)
     bundle.arrays["gmm"] = fit_gmm(material, recipe.components)
     bundle.arrays["snp"] = fit_snp(material)
     bundle.arrays["phone_gmm"] = fit_phone_gmm(material, recipe.state_components)

@@ -11,6 +11,7 @@ from speakerd_models.training.corpus import Recording
 from speakerd_models.training.pieces import NOBODY, SPEEDS, Pieces
 
 LEAST_SPEECH_S = 2
+SMALLEST_CROWD = 10  # speakers
 
 
 def speaker_numbers(recordings: Sequence[Recording]) -> Array:
@@ -26,6 +27,7 @@ class Selection:
         self._speakers = speaker_numbers(recordings)[table["recording"]]
         self.voices = self._speakers * len(SPEEDS) + table["speed"]
         allowed = np.array([cohort_corpus in (None, recording.corpus) for recording in recordings])
+        self._kinds = np.array([f"{each.corpus} {each.sex}" for each in recordings])[table["recording"]]
         usable = np.flatnonzero((table["recording"] != NOBODY) & (self._speech_s >= LEAST_SPEECH_S))
         self.shuffled = np.random.default_rng(0).permutation(usable)
         self.public = self.shuffled[allowed[table["recording"][self.shuffled]]]
@@ -41,6 +43,12 @@ class Selection:
     def groups(self, most: int, size: int) -> list[list[int]]:
         """For up to `most` voices, up to `size` pieces of each."""
         return [group[:size] for group in self._by_voice(self.shuffled) if len(group) > 1][:most]
+
+    def crowds(self, most: int) -> list[Array]:
+        """Up to `most` pieces that are not public, by corpus and sex. Each crowd is large enough to hide its voices."""
+        private = self.shuffled[~np.isin(self.shuffled, self.public)][:most]
+        crowds = (private[self._kinds[private] == kind] for kind in np.unique(self._kinds[private]))
+        return [crowd for crowd in crowds if len(np.unique(self._speakers[crowd])) >= SMALLEST_CROWD]
 
     def of_recordings(self, chosen: Sequence[bool]) -> Array:
         """Their pieces at natural speed."""

@@ -117,6 +117,6 @@ def fit_seconds(material: Material, work: Path, ordinary: Cast, expressive: Cast
     few = len(ordinary.recordings) * len(SPEEDS) <= MOST_CALLS
     calls = _play(material.bundle, work, ordinary, SPEEDS if few else SPEEDS[:1], processes)
     if not expressive.recordings:
-        return project(calls, PITCH_WEIGHT * pitch_scatter(material, material.embeddings[0]))
+        return project(calls, PITCH_WEIGHT * pitch_scatter(material))
     lively = _play(material.bundle, work, expressive, SPEEDS, processes)
     return project(calls + lively, MANNER_WEIGHT * manner_scatter(lively))

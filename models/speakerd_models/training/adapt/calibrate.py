@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerd.engine.bundle import Bundle
+from speakerd.engine.caution import describe_usual, pair_counts, settled_distances
 from speakerd.engine.engine import Engine
 from speakerd.engine.scorers import choose
 from speakerd.engine.scorers.vectors import Vectors
@@ -38,6 +39,8 @@ class Call(NamedTuple):
     recording: Recording
     raw: Arrays  # for each embedding scorer
     impostor: Arrays
+    speech_s: float
+    pairs: Array  # of phones
 
 
 class Figures(NamedTuple):
@@ -75,13 +78,17 @@ def _listen(setup: Setup, recording: Recording) -> Call | None:
     if whole.speech_s < LEAST_SPEECH_S:
         return None
     raw = {name: each.raw([(whole,)])[0] for name, each in engine.scorers.items() if isinstance(each, Vectors)}
-    return Call(recording, raw, describe_impostors(engine.bundle, [start if start.speech_s >= 2 else whole]))
+    impostor = describe_impostors(engine.bundle, [start if start.speech_s >= 2 else whole])
+    return Call(recording, raw, impostor, whole.speech_s, pair_counts([whole]))
 
 
 def _adapt(base: Bundle, calls: Sequence[Call]) -> Bundle:
     bundle, speakers = copy_of(base), np.array([call.recording.speaker for call in calls])
     for name in calls[0].raw:
         bundle.arrays[name] = adapted(base.arrays[name], np.array([call.raw[name] for call in calls]), speakers)
+    raw, speech_s = np.array([call.raw["embedding"] for call in calls]), np.array([call.speech_s for call in calls])
+    distances = settled_distances(bundle.arrays["embedding"], raw, speech_s)
+    bundle.arrays["usual"] = describe_usual(np.sum([call.pairs for call in calls], axis=0), distances)
     own = list({call.recording.speaker: call.impostor for call in calls}.values())[:MOST_IMPOSTORS]
     old = base.arrays["impostors"]
     bundle.arrays["impostors"] = {key: np.concatenate([old[key], *(each[key] for each in own)]) for key in old}
