@@ -166,11 +166,9 @@ class Engine:
         """An enrolment's wording and strangeness. Without the embedding there are none."""
         if not isinstance(embedding := self.scorers.get(Embedding.kind), Embedding):
             return np.zeros_like(pair_counts(spoken), np.float32), 0.0
-        usual, distances = (
-            self.bundle.arrays["usual"],
-            settled_distances(embedding.arrays, embedding.raw([spoken]), speech_s),
-        )
-        return wording_of(usual, spoken), strangeness_of(usual, distances.item())
+        usual, raw = self.bundle.arrays["usual"], embedding.raw([spoken])
+        distance = settled_distances(embedding.arrays, raw, speech_s).item()
+        return wording_of(usual, spoken), strangeness_of(usual, distance)
 
     def _norms(self, models: dict[str, Arrays]) -> Floats:
         impostors, summaries = self._impostors
